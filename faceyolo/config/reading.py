@@ -1,0 +1,57 @@
+"""From YAML text to a checked schema, with errors that name the file, the key and the fix."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from faceyolo.errors import InputError, unknown
+from faceyolo.files import read_text
+
+MAX_YAML_BYTES = 1 << 20
+
+
+class Schema(BaseModel):
+    """Immutable settings that refuse unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict) and cls.model_config["extra"] == "forbid":
+            for key in values:
+                if key not in cls.model_fields:
+                    raise unknown("key", key, cls.model_fields)
+        return values
+
+
+SchemaType = TypeVar("SchemaType", bound=Schema)
+
+
+def parse_yaml(text: str, source: object) -> Any:
+    """Plain values from YAML text. `source` is named in errors."""
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not valid YAML: {error}") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    values = parse_yaml(read_text(path, MAX_YAML_BYTES), path)
+    if not isinstance(values, dict):
+        raise InputError(f"{path} should hold lines of `key: value`")
+    return values
+
+
+def validate(schema: type[SchemaType], values: Mapping[str, Any], source: object) -> SchemaType:
+    try:
+        return schema.model_validate(dict(values))
+    except ValidationError as error:
+        problems = [
+            ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")]))
+            for problem in error.errors()[:3]
+        ]
+        raise InputError(f"{source}: {'; '.join(problems)}") from None

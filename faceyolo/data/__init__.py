@@ -1,0 +1,1 @@
+"""Data sets: label formats, augmentation and batches."""

@@ -1,0 +1,46 @@
+"""A data set in memory, whatever format its labels had on disk."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, slots=True)
+class Annotations:
+    """The N labelled objects of one picture, in that picture's pixels."""
+
+    boxes: np.ndarray  # [N, 4] float32 xyxy
+    labels: np.ndarray  # [N] int64
+    landmarks: np.ndarray  # [N, K, 2] float32, 0 where not visible
+    visible: np.ndarray  # [N, K] bool
+    ignored: np.ndarray  # [N] bool: neither face nor background
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(getattr(self, item.name)[index] for item in fields(self)))
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, item.name) for part in parts]) for item in fields(cls)))
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledImage:
+    path: Path
+    width: int  # of the upright picture, after any EXIF rotation
+    height: int
+    faces: Annotations
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: list[LabelledImage]
+    val: list[LabelledImage]
+    names: list[str]
+    landmarks: int  # K; 0 when no label has any
+    flip_idx: list[int] | None  # as the data YAML gives it
+    ground_truth: Path | None  # the folder of WIDER's .mat files, where the validation images are WIDER's

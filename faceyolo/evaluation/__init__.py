@@ -1,0 +1,1 @@
+"""Scoring detections. Nothing here imports torch."""

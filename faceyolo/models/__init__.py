@@ -1,0 +1,1 @@
+"""Networks built from YAML, their heads, and checkpoints."""

@@ -1,0 +1,1 @@
+"""The trainer and what it needs: schedule, optimisers, validation and logs."""
