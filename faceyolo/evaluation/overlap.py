@@ -1,0 +1,14 @@
+"""Intersection over union in NumPy."""
+
+import numpy as np
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[N, M] IoU of [N, 4] and [M, 4] xyxy boxes; 0 where both are empty."""
+    left, top, right, bottom = first.T[:, :, None]
+    other_left, other_top, other_right, other_bottom = np.ascontiguousarray(second.T)
+    width = np.minimum(right, other_right) - np.maximum(left, other_left)
+    height = np.minimum(bottom, other_bottom) - np.maximum(top, other_top)
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    union = (right - left) * (bottom - top) + (other_right - other_left) * (other_bottom - other_top) - shared
+    return shared / np.maximum(union, 1e-12)
