@@ -1,0 +1,35 @@
+"""What FaceDetector needs from a runtime."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from faceyolo.faces import Faces
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What pre- and post-processing must know about a model. ONNX files carry it as metadata."""
+
+    names: list[str]
+    landmarks: int
+    flip_order: list[int] | None
+    conf: float
+    iou: float
+    nms: bool
+    stride: int
+    """The input's sides are padded to multiples of this."""
+    input_size: list[int] | None
+    """Width and height, if the model accepts no others."""
+
+
+class Backend(Protocol):
+    name: str
+    info: ModelInfo
+
+    def candidates(self, canvas: np.ndarray, conf: float, one_core: bool) -> Faces:
+        """Everything that scores above `conf` on a BGR uint8 canvas, before NMS. Safe to call from several threads.
+
+        `one_core` says that other pictures are keeping the other cores busy.
+        """

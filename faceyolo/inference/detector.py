@@ -1,0 +1,157 @@
+"""Pictures in, faces out."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import cv2
+import numpy as np
+
+from faceyolo.errors import InputError
+from faceyolo.faces import Faces
+from faceyolo.geometry import Letterbox
+from faceyolo.images import ImageLike, read_image
+from faceyolo.inference import postprocess
+from faceyolo.inference.device import core_count
+from faceyolo.inference.loading import open_backend
+from faceyolo.inference.tiling import search_tiles
+
+if TYPE_CHECKING:
+    from faceyolo.models.network import Network
+
+MAX_IMG_SIZE = 16_384
+MIN_TILE = 128
+MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
+AUGMENT_VIEWS = ((1.0, False), (0.83, True), (0.67, False))  # scale, mirrored
+
+
+class Detection(NamedTuple):
+    """One result of `FaceDetector.map`: an image and its faces, or the reason why the item could not be loaded."""
+
+    item: Any
+    image: np.ndarray | None
+    faces: Faces | None
+    error: InputError | None
+
+
+class FaceDetector:
+    """Finds faces and their landmarks: `FaceDetector()("photo.jpg")`.
+
+    Args:
+        weights: A checkpoint, an ONNX file from faceyolo, or a Network, which runs on PyTorch where it lies.
+            None is the shipped model.
+        img_size: The long side that pictures are scaled to; 0 keeps their own size.
+        conf: The score that a face must exceed. None, here and for `iou` and `nms`, is the model's own default.
+        iou: The overlap above which NMS drops the weaker of two boxes.
+        device: 'cpu', '0' or 'cuda:0'. None is the first CUDA GPU if there is one.
+        backend: 'onnx', 'torch', or 'auto' for ONNX Runtime on a CPU and PyTorch on a GPU.
+        augment: Also search a mirrored and a smaller copy, and pool the results.
+        tile: Also search the picture at its own size, in overlapping tiles of this many pixels.
+        nms: Whether to suppress overlapping boxes.
+    """
+
+    def __init__(
+        self,
+        weights: "str | Path | Network | None" = None,
+        img_size: int = 640,
+        conf: float | None = None,
+        iou: float | None = None,
+        device: str | None = None,
+        backend: str = "auto",
+        augment: bool = False,
+        tile: int | None = None,
+        nms: bool | None = None,
+    ) -> None:
+        _check_range("img_size", img_size, 0, MAX_IMG_SIZE, whole=True)
+        _check_range("tile", tile or MIN_TILE, MIN_TILE, MAX_TILE, whole=True)
+        _check_range("conf", conf or 0, 0, 1)
+        _check_range("iou", iou or 0, 0, 1)
+        self.backend = open_backend(weights, device, backend)
+        info = self.backend.info
+        self.names = tuple(info.names)
+        self.conf = info.conf if conf is None else float(conf)
+        self.iou = info.iou if iou is None else float(iou)
+        self.nms = info.nms if nms is None else nms
+        self.img_size, self.augment, self.tile = int(img_size), augment, int(tile or 0)
+
+    @overload
+    def __call__(self, images: ImageLike) -> Faces: ...
+    @overload
+    def __call__(self, images: list[Any] | tuple[Any, ...]) -> list[Faces]: ...
+    def __call__(self, images: Any) -> Faces | list[Faces]:
+        """The faces, best first, of a path, BGR array or PIL image, or of each one in a list."""
+        if not isinstance(images, list | tuple):
+            return self._detect(read_image(images), one_core=False)
+        results = []
+        for detection in self.map(images):
+            if detection.faces is None:
+                raise detection.error or AssertionError
+            results.append(detection.faces)
+        return results
+
+    def map(self, items: Iterable[Any], load: Callable[[Any], np.ndarray] = read_image) -> Iterator[Detection]:
+        """Load and search pictures on every core. Results come in order, and only a few pictures are held at once."""
+
+        def work(item: Any) -> Detection:
+            try:
+                image = load(item)
+            except InputError as error:
+                return Detection(item, None, None, error)
+            return Detection(item, image, self._detect(image, one_core=True), None)
+
+        workers = core_count()
+        pool = ThreadPoolExecutor(workers)
+        pending: deque[Future[Detection]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                while pending and (len(pending) > 2 * workers or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _detect(self, image: np.ndarray, one_core: bool) -> Faces:
+        height, width = image.shape[:2]
+        find = partial(self._find, one_core=one_core)
+        parts = []
+        for scale, mirrored in AUGMENT_VIEWS if self.augment else AUGMENT_VIEWS[:1]:
+            # Without a flip order, a mirror image's landmarks could not be told apart.
+            if mirrored and (order := self.backend.info.flip_order) is not None:
+                found = self._search(cv2.flip(image, 1), scale, find)
+                parts += [postprocess.mirror(faces, width, order) for faces in found]
+            else:
+                parts += self._search(image, scale, find)
+        # Several looks at one face must be merged even if the model needs no NMS.
+        faces = parts[0] if len(parts) == 1 else postprocess.suppress(postprocess.join(parts), self.iou)
+        return postprocess.finish(faces, width, height)
+
+    def _search(self, image: np.ndarray, scale: float, find: Callable[..., Faces]) -> list[Faces]:
+        """One pass over the whole picture and, if that is not at the wanted size, passes over its tiles."""
+        fixed, own_side = self.backend.info.input_size, max(image.shape[:2])
+        wanted = max(1, round((self.img_size or own_side) * scale))
+        if self.tile or (not self.img_size if fixed else wanted > MAX_TILE):
+            tile = min([self.tile or MAX_TILE // 2, *(fixed or [])])
+            tiled_side = max(wanted, round(own_side * scale)) if self.tile else wanted
+            tiles = list(search_tiles(image, tiled_side, tile, find))
+            return [*tiles, find(image, min(wanted, tile))]
+        return [find(image, wanted)]
+
+    def _find(self, image: np.ndarray, long_side: int = 0, *, one_core: bool) -> Faces:
+        """Run the network once."""
+        info, source = self.backend.info, (image.shape[1], image.shape[0])
+        letterbox = Letterbox.fit(source, long_side or max(source), info.stride)
+        if info.input_size:
+            letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]))
+        faces = self.backend.candidates(letterbox.apply(image), self.conf, one_core)
+        return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)
+
+
+def _check_range(name: str, value: Any, low: int, high: int, whole: bool = False) -> None:
+    if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+        raise InputError(f"{name} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}")

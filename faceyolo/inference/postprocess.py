@@ -1,0 +1,50 @@
+"""From a network's candidates to the faces of a picture, for every runtime."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from faceyolo.faces import Faces
+from faceyolo.geometry import Letterbox
+
+
+def suppress(faces: Faces, iou: float) -> Faces:
+    """Greedy NMS within each class."""
+    rectangles = np.hstack([faces.boxes[:, :2], faces.boxes[:, 2:] - faces.boxes[:, :2]])
+    keep = np.zeros(len(faces), bool)
+    for label in set(faces.labels.tolist()):
+        rows = np.flatnonzero(faces.labels == label)
+        keep[rows[cv2.dnn.NMSBoxes(rectangles[rows].tolist(), faces.scores[rows].tolist(), 0, iou)]] = True
+    return faces[keep]
+
+
+def to_source(faces: Faces, letterbox: Letterbox) -> Faces:
+    return replace(faces, boxes=letterbox.to_source(faces.boxes), landmarks=letterbox.to_source(faces.landmarks))
+
+
+def shift(faces: Faces, x: int, y: int) -> Faces:
+    offset = np.array([x, y, x, y], np.float32)
+    return replace(faces, boxes=faces.boxes + offset, landmarks=faces.landmarks + offset[:2])
+
+
+def mirror(faces: Faces, width: int, flip_order: list[int]) -> Faces:
+    """The same faces in the mirror image, where the left eye has become the right one."""
+    boxes, landmarks = faces.boxes.copy(), faces.landmarks[:, flip_order]
+    boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+    landmarks[..., 0] = width - landmarks[..., 0]
+    return replace(faces, boxes=boxes, landmarks=landmarks)
+
+
+def join(parts: Sequence[Faces]) -> Faces:
+    columns = zip(*((part.boxes, part.scores, part.landmarks, part.labels) for part in parts), strict=True)
+    boxes, scores, landmarks, labels = map(np.concatenate, columns)
+    return Faces(boxes, scores, landmarks, labels, parts[0].names)
+
+
+def finish(faces: Faces, width: int, height: int) -> Faces:
+    """Best first, with boxes clipped to the picture and those that lie wholly outside it dropped."""
+    boxes = faces.boxes.clip(0, np.array([width, height, width, height], np.float32))
+    inside = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+    return replace(faces, boxes=boxes)[inside[np.argsort(-faces.scores[inside], kind="stable")]]

@@ -1,0 +1,107 @@
+"""Running a network on PyTorch."""
+
+import math
+from dataclasses import replace
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faceyolo.faces import Faces
+from faceyolo.inference.backend import ModelInfo
+from faceyolo.models.network import Network
+from faceyolo.structures import Predictions
+
+IMPORTED_PADDING = 64  # yolov5-face tests with this, and its released weights lose AP with less
+MAX_CUDA_GRAPHS = 32
+
+
+def describe(network: Network) -> ModelInfo:
+    config = network.config
+    return ModelInfo(
+        names=config.class_names,
+        landmarks=config.landmarks,
+        flip_order=config.flip_order,
+        conf=config.conf,
+        iou=config.iou,
+        nms=config.nms,
+        stride=math.lcm(network.stride, IMPORTED_PADDING if config.single_class_score else 1),
+        input_size=[config.input_size] * 2 if config.input_size else None,
+    )
+
+
+def network_input(canvases: Tensor) -> Tensor:
+    """BGR uint8 [B, H, W, 3] as RGB [B, 3, H, W] from 0 to 1. In memory the channels stay last."""
+    return canvases.flip(3).permute(0, 3, 1, 2).float() / 255
+
+
+def decode_above(predictions: Predictions, conf: Tensor | float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Boxes, scores, landmarks and labels of a one-image batch. Only the priors that pass `conf` are decoded."""
+    scores = predictions.scores[0]
+    priors = (scores.amax(1) > conf).nonzero()[:, 0]
+    chosen = predictions.at(torch.zeros_like(priors), priors)
+    scores, labels = scores[priors].max(1)
+    return chosen.boxes, scores, chosen.landmarks, labels
+
+
+class TorchBackend:
+    """Runs the network where it lies, in half precision on a GPU.
+
+    With `cuda_graphs`, whose weights must then stay as they are, each input size is recorded once and replayed.
+    """
+
+    name = "torch"
+
+    def __init__(self, network: Network, cuda_graphs: bool = False) -> None:
+        self.network = network
+        self.info = describe(network)
+        self.device = next(network.parameters()).device
+        self._graph_limit = MAX_CUDA_GRAPHS if cuda_graphs else 0
+        self._graphs: dict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, Predictions]] = {}
+        self._lock = Lock()  # one picture already takes every core, or the GPU
+
+    @torch.no_grad()
+    def candidates(self, canvas: np.ndarray, conf: float, one_core: bool) -> Faces:
+        pixels = torch.from_numpy(canvas)[None]
+        with self._lock:
+            if pixels.shape in self._graphs or len(self._graphs) < self._graph_limit:
+                predictions = self._replay(pixels)
+            else:
+                predictions = self._predict(pixels.to(self.device))
+            boxes, scores, landmarks, labels = (part.cpu().numpy() for part in decode_above(predictions, conf))
+        return Faces(boxes, scores, landmarks, labels, tuple(self.info.names))
+
+    def _predict(self, pixels: Tensor) -> Predictions:
+        training = [module for module in self.network.modules() if module.training]
+        if training:
+            self.network.eval()
+        try:
+            # Autocast's weight cache would hand a CUDA graph memory that is later freed.
+            with torch.autocast(self.device.type, torch.float16, self.device.type == "cuda", cache_enabled=False):
+                return self.network(network_input(pixels))
+        finally:
+            for module in training:
+                module.training = True
+
+    def _replay(self, pixels: Tensor) -> Predictions:
+        with torch.cuda.device(self.device):
+            if pixels.shape not in self._graphs:
+                self._graphs[pixels.shape] = self._record(pixels.to(self.device))
+            graph, recorded_pixels, predictions = self._graphs[pixels.shape]
+            recorded_pixels.copy_(pixels)
+            graph.replay()
+        return replace(predictions)  # a copy that has not cached an earlier picture's scores
+
+    def _record(self, pixels: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Predictions]:
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._predict(pixels)  # cuDNN sets itself up on first use, which cannot be recorded
+        torch.cuda.current_stream().wait_stream(stream)
+        # Graphs can share their memory, since each one's output is read before another runs.
+        pool = next((graph.pool() for graph, _, _ in self._graphs.values()), None)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
+            predictions = self._predict(pixels)
+        return graph, pixels, predictions
