@@ -8,8 +8,11 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from faceyolo.files import replacing
+
+SOFTWARE = "faceyolo"
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
@@ -37,7 +40,7 @@ STYLE: dict[Any, Any] = {
 def chart(
     path: Path, rows: int = 1, columns: int = 1, panel: tuple[float, float] = (4.8, 3.6)
 ) -> Iterator[tuple[Figure, list[Axes]]]:
-    """Yield a figure and its axes, row by row, each `panel` inches wide and high; save it to `path` afterwards.
+    """Yield a figure and its axes, row by row, each `panel` inches wide and high; then save it as a PNG at `path`.
 
     Logarithmic axes need a plain tick formatter, such as `"{x:g}"`, because mathtext is off.
     """
@@ -45,4 +48,13 @@ def chart(
         figure = Figure(figsize=(columns * panel[0], rows * panel[1]), layout="constrained")
         yield figure, list(figure.subplots(rows, columns, squeeze=False).flat)
         with replacing(path) as temporary:
-            figure.savefig(temporary)
+            figure.savefig(temporary, metadata={"Software": SOFTWARE})
+
+
+def is_our_chart(path: Path) -> bool:
+    """Whether `chart` wrote this file, so that it may be replaced unasked."""
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            return picture.info.get("Software") == SOFTWARE
+    except OSError:
+        return False
