@@ -4,6 +4,7 @@ Shape letters: B images, P priors of one image (all levels and anchors), F faces
 C classes, K landmarks. Boxes are float32 xyxy in input pixels.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -80,6 +81,10 @@ class Predictions:
         """[B, P, C] probabilities."""
         return self.score_rule(self)
 
+    def detached(self) -> "Predictions":
+        """A copy whose decoded values, if made without gradients, do not stay behind for the losses to read."""
+        return replace(self)
+
     def at(self, images: Tensor, priors: Tensor) -> "Predictions":
         """The predictions at (image, prior) pairs; the indices' common shape takes the place of [B, P]."""
         return replace(
@@ -136,3 +141,15 @@ class Matches:
 
     def __len__(self) -> int:
         return self.faces.shape[0]
+
+
+@dataclass(frozen=True)
+class HeadTraits:
+    """What assigners and loss terms need to know of a head to refuse a pairing that cannot work."""
+
+    name: str
+    levels: int  # 0 for a head whose priors lie on no grid
+    anchors: int = 0  # shaped anchors a cell; 0 for an anchor-free head
+    quality: str | None = None  # what `quality_logits` mean: "objectness", "centerness" or "filter"
+    center_reach: float = math.inf  # how many cells from its prior's centre a box's centre can lie
+    size_reach: float = math.inf  # the largest box, in anchors

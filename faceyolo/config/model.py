@@ -78,6 +78,16 @@ class ModelConfig(Objective):
     single_class_score: bool = False
     """Whether the class output multiplies the score although there is one class, as in imported checkpoints."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_anchor_count(cls, values: Any) -> Any:
+        """`anchors: 3` asks for three a level; these stand in until the anchor check fits them to the data."""
+        match values:
+            case {"anchors": int(count), "head": [*_, [list(sources), *_]]} if 0 < count <= 64 and len(sources) < 9:
+                sides = [[8 * 3 ** (level + i / count) for i in range(count)] for level in range(len(sources))]
+                return values | {"anchors": [[side for side in level for _ in "wh"] for level in sides]}
+        return values
+
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
         if self.names is not None and len(self.names) != self.nc:

@@ -1,0 +1,26 @@
+# The most accuracy for the time: small crops around faces, and Muon. docs/training.md explains each key.
+epochs: 100
+batch_size: 4
+gpu_batch_size: 32
+img_size: 640
+val_every: 25
+cache_images: true
+
+optimizer: muon
+lr0: 0.006
+lrf: 0.0
+schedule: linear
+flat_share: 0.2
+momentum: 0.9
+weight_decay: 0.05
+nominal_batch: 0
+warmup_epochs: 0
+warmup_steps: 60
+warmup_bias_lr: 0
+ema_decay: 0.99
+
+sampler: crops
+degrees: 5
+hsv_h: 0.02
+hsv_s: 0.5
+hsv_v: 0.35

@@ -1,0 +1,1 @@
+"""Label assignment: which priors answer for which face. One rule a file."""

@@ -1,0 +1,39 @@
+"""Families of interchangeable rules, such as assigners, that a YAML picks by name."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, ClassVar, Self
+
+from faceyolo.config.model import Choice
+from faceyolo.config.reading import Schema, validate
+from faceyolo.errors import unknown
+
+
+class Rule(Schema):
+    """A family's base class derives from this; its subclasses that set `name` are the members.
+
+    A member's fields are its YAML options. Every module beside the base class's is searched, so adding a file is enough.
+    """
+
+    name: ClassVar[str]
+
+    @classmethod
+    def members(cls) -> dict[str, type[Self]]:
+        package = import_module(cls.__module__.rpartition(".")[0])
+        for module in iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+        descendants = [cls]
+        for parent in descendants:
+            descendants += parent.__subclasses__()
+        return {member.name: member for member in descendants if "name" in vars(member)}
+
+    @classmethod
+    def create(cls, choice: Choice, defaults: Mapping[str, Any] | None = None) -> Self:
+        """The chosen member. It takes from `defaults` the options that it has and `choice` leaves out."""
+        members, family = cls.members(), cls.__name__.lower()
+        if choice.type not in members:
+            raise unknown(family, choice.type, members)
+        member = members[choice.type]
+        inherited = {key: value for key, value in (defaults or {}).items() if key in member.model_fields}
+        return validate(member, inherited | choice.options, f"{family} {choice.type}")

@@ -1,0 +1,68 @@
+"""Terms for whether there is a face, and of which class."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from faceyolo.boxes import IouKind
+from faceyolo.losses.averages import Average
+from faceyolo.losses.targets import TargetRows
+from faceyolo.losses.term import Term
+from faceyolo.structures import HeadTraits
+
+
+class Objectness(Term):
+    """Cross-entropy on every prior, against the overlap that its box achieves."""
+
+    name = "objectness"
+    kind: IouKind = "ciou"
+    obj_pw: PositiveFloat = 1.0
+    fl_gamma: NonNegativeFloat = 0.0
+
+    def __call__(self, rows: TargetRows, average: Average) -> Tensor:
+        assert rows.predictions.quality_logits is not None
+        wanted = rows.per_prior(rows.iou(self.kind).clamp(min=0))
+        return average.over_priors(cross_entropy(rows.predictions.quality_logits, wanted, self.obj_pw, self.fl_gamma))
+
+    def objection(self, head: HeadTraits) -> str | None:
+        return None if head.quality == "objectness" else "the head has no objectness output"
+
+
+class ClassBce(Term):
+    """Independent logistic classes, on matched priors only. With one class there is nothing to learn."""
+
+    name = "class_bce"
+    reference_classes: PositiveInt | None = None
+    """If given, the gain holds for this many classes and follows their number."""
+    cls_pw: PositiveFloat = 1.0
+    fl_gamma: NonNegativeFloat = 0.0
+
+    def __call__(self, rows: TargetRows, average: Average) -> Tensor:
+        logits = rows.matched.class_logits
+        classes = logits.shape[-1]
+        if classes == 1:
+            return logits.new_zeros(())
+        wanted = torch.zeros_like(logits).scatter_(1, rows.labels[:, None], 1.0)
+        losses = cross_entropy(logits, wanted, self.cls_pw, self.fl_gamma).mean(-1)
+        return average.over_matches(losses) * classes / (self.reference_classes or classes)
+
+
+class QualityFocal(Term):
+    """Li et al.'s quality focal loss: the class score learns the IoU, and priors that are nearly right weigh little."""
+
+    name = "quality_focal"
+
+    def __call__(self, rows: TargetRows, average: Average) -> Tensor:
+        logits, wanted = rows.predictions.class_logits, rows.per_class(rows.iou())
+        return average.over_priors((cross_entropy(logits, wanted) * (logits.sigmoid() - wanted).square()).sum(-1))
+
+
+def cross_entropy(logits: Tensor, wanted: Tensor, positive_weight: float = 1, focal_gamma: float = 0) -> Tensor:
+    """Binary cross-entropy, element by element; with a gamma, RetinaNet's focal loss at alpha 0.25."""
+    weight = None if positive_weight == 1 else logits.new_full((), positive_weight)
+    losses = binary_cross_entropy_with_logits(logits, wanted, pos_weight=weight, reduction="none")
+    if not focal_gamma:
+        return losses
+    error = torch.lerp(logits.sigmoid(), (-logits).sigmoid(), wanted)
+    return losses * (0.75 - 0.5 * wanted) * error.clamp(min=1e-12) ** focal_gamma
