@@ -1,0 +1,3 @@
+# WIDER FACE as unpacked. `faceyolo download widerface` puts it there.
+path: data/widerface
+names: [face]

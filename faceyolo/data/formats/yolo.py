@@ -1,0 +1,94 @@
+"""One text file a picture: `class cx cy w h` in fractions, then landmarks as x y pairs or x y v triples."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from faceyolo.config.model import MAX_CLASSES
+from faceyolo.data.formats.table import FACE_LANDMARKS, IN_FRACTIONS, LabelTable, Picture, blank_faces
+from faceyolo.data.formats.text import format_rows, parse_rows, read_lines
+from faceyolo.data.records import LabelledImage
+from faceyolo.data.report import Finding
+
+# A box that sticks out goes a little past 1. No fraction goes this far.
+LARGEST_FRACTION = 2.0
+
+
+def read_yolo(paths: list[Path], landmarks: int | None, findings: list[Finding]) -> LabelTable:
+    pictures, rows, owners, numbers = [], [], [], []
+    for owner, path in enumerate(paths):
+        source = next(filter(os.path.lexists, label_paths(path)), None)
+        pictures.append(Picture(path, source or path, IN_FRACTIONS))
+        if source is None:
+            findings.append(Finding("pictures without a label file, used as background", path))
+            continue
+        for number, line in enumerate(read_lines(source), 1):
+            if row := line.partition("#")[0]:
+                rows.append(row)
+                owners.append(owner)
+                numbers.append(number)
+
+    count = landmarks or FACE_LANDMARKS
+    table = LabelTable(pictures, np.array(owners, int), np.array(numbers, int), blank_faces(len(rows), count))
+    faces, classes = table.faces, np.zeros(len(rows))
+    in_pixels, bad_flag = np.zeros((2, len(rows)), bool)
+    widths = (5, 5 + 2 * count, 5 + 3 * count)
+    expected = (
+        f"5 (class cx cy w h), or {widths[1]} or {widths[2]} with {count} landmarks; "
+        "for another landmark count set `kpt_shape` in the data YAML"
+    )
+    for indices, values in parse_rows(rows, widths, table.place, expected):
+        classes[indices], centres, sizes = values[:, 0], values[:, 1:3], values[:, 3:5]
+        faces.boxes[indices] = np.hstack([centres - sizes / 2, centres + sizes / 2])
+        in_pixels[indices] = (values[:, 1:5] > LARGEST_FRACTION).any(1)
+        if values.shape[1] > 5:
+            points = values[:, 5:].reshape(len(values), count, -1)
+            faces.landmarks[indices] = points[..., :2]
+            faces.visible[indices] = (points >= 0).all(2) & (points[..., 2:] > 0).all(2)
+            bad_flag[indices] = (points[..., 2:] > 2).any((1, 2))
+    in_pixels |= (faces.landmarks[..., :2] * faces.visible[..., None] > LARGEST_FRACTION).any((1, 2))
+    table.refuse((classes % 1 != 0) | (classes < 0) | (classes >= MAX_CLASSES), _BAD_CLASS)
+    table.refuse(
+        in_pixels, "these look like pixels; divide x and width by the picture's width, y and height by its height"
+    )
+    table.refuse(bad_flag, "a landmark's third value must be 0 (missing), 1 or 2; is `kpt_shape` right?")
+    faces.labels[:] = classes
+    return table
+
+
+_BAD_CLASS = f"the first value must be the class, a whole number from 0 to {MAX_CLASSES - 1}"
+
+
+def label_paths(picture: Path) -> list[Path]:
+    """Where a picture's labels may be, in order of preference."""
+    name = picture.stem + ".txt"
+    return [folder / name for folder in _label_folders(picture.parent)]
+
+
+@lru_cache(maxsize=256)
+def _label_folders(folder: Path) -> list[Path]:
+    parts = folder.parts
+    # JPEGImages is Darknet's name for the folder.
+    swappable = [index for index, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]
+    if not swappable:
+        return [folder]
+    last = swappable[-1]
+    spellings = ["labels", "Labels"] if parts[last] == "Images" else ["labels"]
+    return [*(Path(*parts[:last], spelling, *parts[last + 1 :]) for spelling in spellings), folder]
+
+
+def format_yolo(image: LabelledImage, triples: bool) -> str:
+    faces = image.faces[~image.faces.ignored]
+    size = np.array([image.width, image.height], float)
+    low, high, visible = faces.boxes[:, :2] / size, faces.boxes[:, 2:] / size, faces.visible[..., None]
+    points = faces.landmarks / size
+    points = np.concatenate([points, 2 * visible], axis=2) if triples else np.where(visible, points, -1)
+    columns = [
+        faces.labels[:, None],
+        (low + high) / 2,
+        high - low,
+        points.reshape(len(faces), np.prod(points.shape[1:])),
+    ]
+    return format_rows(np.hstack(columns), decimals=7)
