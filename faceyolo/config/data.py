@@ -18,8 +18,8 @@ class DataConfig(Schema):
 
     path: str | None = None
     """The folder that `train` and `val` start from. Without them, a data set folder such as WIDER's."""
-    train: list[Location] = []
-    val: list[Location] = []
+    train: list[Location] = Field(default_factory=list)
+    val: list[Location] = Field(default_factory=list)
     nc: int | None = Field(None, ge=1, le=MAX_CLASSES)
     names: list[str] | None = Field(None, min_length=1, max_length=MAX_CLASSES)
     kpt_shape: tuple[Annotated[int, Field(ge=1, le=MAX_LANDMARKS)], Literal[2, 3]] | None = None
