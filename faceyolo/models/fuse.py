@@ -25,4 +25,5 @@ def fuse(network: ModuleType) -> ModuleType:
             for index, (conv, norm) in enumerate(pairwise(list(module))):
                 if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                     module[index], module[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    fused.fused = True  # type: ignore[assignment]
     return fused.eval().requires_grad_(False)

@@ -41,7 +41,8 @@ class Rows(nn.ModuleList):
     def __init__(self, nodes: list[Node]) -> None:
         super().__init__(node.module for node in nodes)
         self.sources = [node.source for node in nodes]
-        self.stride = math.lcm(*(node.shape.stride for node in nodes if node.shape))
+        self.strides = [node.shape.stride for node in nodes if node.shape]
+        self.stride = math.lcm(*self.strides)
         self._last_reader = {row: index for index, source in enumerate(self.sources) for row in _listed(source)}
 
     def forward(self, images: Tensor) -> Any:
