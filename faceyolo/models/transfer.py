@@ -5,8 +5,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from faceyolo.config.model import ModelConfig
-from faceyolo.models.importing import BOX_AND_OBJECTNESS
+from faceyolo.models.heads import Detect, FaceHead, Head
 from faceyolo.models.network import Network
 
 Copies = list[tuple[Tensor, Tensor]]  # (from, to)
@@ -19,11 +18,10 @@ def transfer_weights(source: Network, target: Network, backbone_only: bool = Fal
     same_numbers = [
         copy for old, row in zip(source.model, rows, strict=False) for copy in _fitting(old, target.model[row])
     ]
-    copies = max(same_numbers, _aligned(source, target, rows), key=_size)
-    for old, new in copies:
-        new.copy_(old)
-    in_head = 0 if backbone_only else _transfer_head(source, target)
-    return len(copies) + in_head, len(target.state_dict())
+    copied = _copy(max(same_numbers, _aligned(source, target, rows), key=_size))
+    if not backbone_only:
+        copied += _transfer_head(source.head, target.head)
+    return copied, len(target.state_dict())
 
 
 def _fitting(source: nn.Module, target: nn.Module) -> Copies:
@@ -31,17 +29,13 @@ def _fitting(source: nn.Module, target: nn.Module) -> Copies:
     stored, copies, weight_fits = source.state_dict(), [], True
     for name, tensor in target.state_dict().items():
         # A row that is repeated once has no `0.` before its names.
-        old = stored.get(name, stored.get(name.removeprefix("0.") if _is_chain(target) else f"0.{name}"))
-        fits = old is not None and old.shape == tensor.shape
+        found = [stored[key] for key in (name, name.removeprefix("0."), f"0.{name}") if key in stored]
+        fits = bool(found) and found[0].shape == tensor.shape
         if tensor.ndim > 1:
             weight_fits = fits
         if fits and weight_fits:
-            copies.append((old, tensor))
+            copies.append((found[0], tensor))
     return copies
-
-
-def _is_chain(row: nn.Module) -> bool:
-    return isinstance(row, nn.Sequential)
 
 
 def _size(copies: Copies) -> int:
@@ -69,33 +63,27 @@ def _aligned(source: Network, target: Network, rows: range) -> Copies:
     return copies
 
 
-def _transfer_head(source: Network, target: Network) -> int:
-    old, new = source.config, target.config
-    if old.head[-1].module != new.head[-1].module:
+def _transfer_head(source: Head, target: Head) -> int:
+    if type(source) is not type(target):
         return 0
-    if new.head[-1].module == "Detect":
-        return _transfer_anchor_channels(source, target)
-    copies = _fitting(source.head, target.head)
-    for stored, tensor in copies:
-        tensor.copy_(stored)
-    return len(copies)
-
-
-def _transfer_anchor_channels(source: Network, target: Network) -> int:
-    """Detect has one convolution a level for all outputs, so copy those whose meaning is the same."""
-    old, new = source.config, target.config
-    shared = [slice(0, BOX_AND_OBJECTNESS + (2 * new.landmarks if old.landmarks == new.landmarks else 0))]
-    if old.nc == new.nc:
-        shared.append(slice(-new.nc, None))
+    if not (isinstance(source, Detect | FaceHead) and isinstance(target, Detect | FaceHead)):
+        return _copy(_fitting(source, target))
+    # One convolution a level gives all the outputs of each prior: copy the parts that kept their size.
     copied = 0
-    for old_level, new_level in zip(source.head.m, target.head.m, strict=False):
-        if _by_anchor(old_level.weight, old)[:, 0].shape == _by_anchor(new_level.weight, new)[:, 0].shape:
-            for stored, tensor in zip(old_level.parameters(), new_level.parameters(), strict=True):
-                for channels in shared:
-                    _by_anchor(tensor, new)[:, channels] = _by_anchor(stored, old)[:, channels]
-                copied += 1
+    for old_level, new_level in zip(source.m, target.m, strict=False):
+        for stored, tensor in zip(old_level.parameters(), new_level.parameters(), strict=True):
+            parts = zip(_parts(stored, source.widths), _parts(tensor, target.widths), strict=True)
+            if not _copy([(old, new) for old, new in parts if old.shape == new.shape]):
+                break
+            copied += 1
     return copied
 
 
-def _by_anchor(tensor: Tensor, config: ModelConfig) -> Tensor:
-    return tensor.unflatten(0, (-1, BOX_AND_OBJECTNESS + 2 * config.landmarks + config.nc))
+def _parts(tensor: Tensor, widths: list[int]) -> tuple[Tensor, ...]:
+    return tensor.unflatten(0, (-1, sum(widths))).split(widths, 1)
+
+
+def _copy(copies: Copies) -> int:
+    for old, new in copies:
+        new.copy_(old)
+    return len(copies)
