@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from faceyolo.config.strict_yaml import BACKSLASH_ADVICE, StrictLoader
 from faceyolo.errors import InputError, unknown
 from faceyolo.files import read_text
 
@@ -34,15 +35,35 @@ SchemaType = TypeVar("SchemaType", bound=Schema)
 def parse_yaml(text: str, source: object) -> Any:
     """Plain values from YAML text. `source` is named in errors."""
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+        return yaml.load(text, StrictLoader)
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_explain(error, text, source)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{source}:{line}: holds a control character; save it as UTF-8 text") from None
+    except (ValueError, IndexError, OverflowError) as error:  # PyYAML's answer to `!!int text` or "\\UFFFFFFFF"
         raise InputError(f"{source} is not valid YAML: {error}") from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str, source: object) -> str:
+    position = error.problem_mark.index if error.problem_mark else 0
+    problem = error.problem or ""
+    if text[position : position + 1] == "\t":
+        problem = "YAML does not allow a tab here; use spaces"
+    elif "escape" in problem:
+        problem = BACKSLASH_ADVICE
+    elif error.context and error.context_mark:
+        problem = f"{error.context} from line {error.context_mark.line + 1}, {problem}"
+    elif error.context:
+        problem = f"{error.context}, {problem}"
+    line = text.count("\n", 0, position) + 1
+    return f"{source}:{line}: {problem}"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     values = parse_yaml(read_text(path, MAX_YAML_BYTES), path)
     if not isinstance(values, dict):
-        raise InputError(f"{path} should hold lines of `key: value`")
+        raise InputError(f"{path} should hold lines of `key: value`, with a space after the colon")
     return values
 
 

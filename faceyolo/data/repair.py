@@ -6,7 +6,7 @@ import numpy as np
 
 from faceyolo.data.formats.table import IN_FRACTIONS, LabelTable, Picture
 from faceyolo.data.records import Annotations, LabelledImage
-from faceyolo.data.report import Finding
+from faceyolo.data.report import RESHAPED, UNREADABLE, Finding
 from faceyolo.errors import InputError
 from faceyolo.images import image_size
 
@@ -62,7 +62,7 @@ def _measure(picture: Picture, findings: list[Finding]) -> tuple[int, int]:
     try:
         width, height = image_size(picture.path)
     except InputError as error:
-        findings.append(Finding("missing or unreadable pictures left out", str(error)))
+        findings.append(Finding(UNREADABLE, str(error)))
         return 0, 0
     if picture.stated_size is None or picture.stated_size in (IN_FRACTIONS, (width, height)):
         return width, height
@@ -71,7 +71,7 @@ def _measure(picture: Picture, findings: list[Finding]) -> tuple[int, int]:
     if min(picture.stated_size) >= 1 and abs(stated_width / stated_height * height / width - 1) < 0.02:
         findings.append(Finding("resized pictures, labels scaled to fit", picture.path, detail))
         return width, height
-    findings.append(Finding("pictures turned or cropped since labelling, left out", picture.path, detail))
+    findings.append(Finding(RESHAPED, picture.path, detail))
     return 0, 0
 
 

@@ -1,0 +1,102 @@
+"""Writing a data set's labels in another format, in a new folder that links to the pictures."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from faceyolo.data.formats.coco import format_coco
+from faceyolo.data.formats.wider import format_official, format_retinaface, format_scrfd
+from faceyolo.data.formats.yolo import format_yolo, label_paths
+from faceyolo.data.records import Dataset, LabelledImage
+from faceyolo.data.sources import GROUND_TRUTH_FILES, official_list
+from faceyolo.errors import InputError
+
+PER_PICTURE_FORMATS = ("yolo", "pose")
+ONE_CLASS_FORMATS = ("wider", "retinaface", "scrfd")
+FACE_FLIP = [1, 0, 2, 4, 3]  # written out, since other trainers do not assume it
+
+
+def convert_dataset(dataset: Dataset, folder: Path, form: str) -> list[str]:
+    """Write `folder`, whole or not at all, and return a line for each thing that the format cannot hold."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; name a new or empty folder")
+    if form in ONE_CLASS_FORMATS and len(dataset.names) > 1:
+        raise InputError(f"the {form} format has one class, not {len(dataset.names)}; use another, or --single-cls")
+    folder = folder.resolve()
+    splits = {split: _by_name(images) for split, images in (("train", dataset.train), ("val", dataset.val)) if images}
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".convert", dir=folder.parent) as scratch:
+        staged = Path(scratch) / "data"
+        for split, images in splits.items():
+            for name, image in images.items():
+                _link(image.path, staged / split / "images" / name)
+            for path, text in _label_files(staged, split, images, dataset.names, form).items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
+        if dataset.ground_truth:
+            for name in GROUND_TRUTH_FILES:
+                _link(dataset.ground_truth / name, staged / "ground_truth" / name)
+        (staged / "data.yaml").write_text(_data_yaml(dataset, list(splits), form), encoding="utf-8")
+        folder.mkdir(exist_ok=True)
+        for part in sorted(staged.iterdir(), key=lambda path: path.name == "data.yaml"):
+            part.rename(folder / part.name)
+    return _losses(dataset, form)
+
+
+def _by_name(images: list[LabelledImage]) -> dict[str, LabelledImage]:
+    """The pictures by their paths below the folder that they share, which keeps equal file names apart."""
+    paths = [Path(os.path.normpath(image.path)) for image in images]
+    root = Path(os.path.commonpath({path.parent for path in paths}))
+    if re.match(r"\d+--", root.name):  # WIDER's names include the event, even if there is only one
+        root = root.parent
+    return {path.relative_to(root).as_posix(): image for path, image in zip(paths, images, strict=True)}
+
+
+def _link(source: Path, link: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        link.symlink_to(source.resolve())
+    except OSError:  # Windows outside developer mode, and FAT drives
+        shutil.copyfile(source, link)
+
+
+def _label_files(
+    root: Path, split: str, images: dict[str, LabelledImage], names: list[str], form: str
+) -> dict[Path, str]:
+    if form in PER_PICTURE_FORMATS:
+        files: dict[Path, str] = {}
+        for name, image in images.items():
+            text = format_yolo(image, triples=form == "pose")
+            if files.setdefault(label_paths(root / split / "images" / name)[0], text) != text:
+                raise InputError(f"{image.path} would share a label file with a picture of the same stem; rename one")
+        return files
+    if odd := next((name for name in images if re.search(r"^[#\s]|[\n\r\\\ud800-\udfff]", name)), None):
+        raise InputError(f"the name {odd!r} cannot be written in a list; rename the picture")
+    if form == "coco":
+        return {root / split / "annotations.json": format_coco(images, names)}
+    if form == "scrfd":
+        return {root / split / "labelv2.txt": format_scrfd(images)}
+    # label.txt has no `invalid` marks, so the official list goes with it, as in WIDER FACE.
+    files = {official_list(root, split): format_official(images)}
+    return files | ({root / split / "label.txt": format_retinaface(images)} if form == "retinaface" else {})
+
+
+def _data_yaml(dataset: Dataset, splits: list[str], form: str) -> str:
+    values: dict[str, object] = {split: f"{split}/images" for split in splits}
+    values |= {"nc": len(dataset.names), "names": dataset.names}
+    if dataset.landmarks and form != "wider":
+        values["kpt_shape"] = [dataset.landmarks, 2 if form == "yolo" else 3]
+        if flip_idx := dataset.flip_idx or (FACE_FLIP if dataset.landmarks == len(FACE_FLIP) else None):
+            values["flip_idx"] = flip_idx
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _losses(dataset: Dataset, form: str) -> list[str]:
+    ignored = sum(int(image.faces.ignored.sum()) for image in dataset.train + dataset.val)
+    if ignored and form in PER_PICTURE_FORMATS:
+        return [f"The {form} format cannot mark a box as ignored: {ignored:,} were left out and are now background."]
+    return ["The wider format has no landmarks: they were left out."] if dataset.landmarks and form == "wider" else []
