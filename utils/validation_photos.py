@@ -1,4 +1,4 @@
-"""Choosing WIDER FACE validation photos, for the benchmark and the robustness checks."""
+"""What the benchmark and the robustness checks share: choosing WIDER FACE validation photos."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,17 +8,17 @@ import numpy as np
 
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
+from faceyolo.inference.wider_files import find_images
 
 Item = TypeVar("Item")
 Detect = Callable[[np.ndarray], Faces]
 
 
 def validation_photos(wider: Path) -> dict[str, Path]:
-    """The photos at hand, by `event/stem`, in order of name."""
-    for split in ("WIDER_val", "val"):
-        if paths := sorted((wider / split).glob("images/*/[!.]*.jpg")):
-            return {f"{path.parent.name}/{path.stem}": path for path in paths}
-    raise InputError(f"no photos in {wider / 'WIDER_val' / 'images'}; name the WIDER FACE folder with --data")
+    """The photos at hand, by `event/stem`."""
+    if not wider.is_dir():
+        raise InputError(f"there is no folder {wider}; name the WIDER FACE folder with --data")
+    return find_images(wider)
 
 
 def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:

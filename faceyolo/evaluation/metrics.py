@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from faceyolo.evaluation.overlap import pairwise_iou
+from faceyolo.evaluation.overlap import box_iou
 from faceyolo.faces import Faces
 
 COCO_RECALLS = np.linspace(0, 1, 101)
@@ -78,7 +78,7 @@ def landmark_errors(predicted: Sequence[Faces], labelled: Sequence[Labels]) -> n
     for found, truth in zip(predicted, labelled, strict=True):
         if not len(found) or not truth.visible.any() or found.landmarks.shape[1] != truth.landmarks.shape[1]:
             continue
-        iou = pairwise_iou(truth.boxes, found.boxes) * (truth.labels[:, None] == found.labels)
+        iou = box_iou(truth.boxes[:, None], found.boxes) * (truth.labels[:, None] == found.labels)
         close = (iou >= 0.5) & (iou == iou.max(axis=0))
         faces = close.any(axis=1) & truth.visible.any(axis=1) & ~truth.ignored
         best = np.where(close[faces], found.scores, -np.inf).argmax(axis=1)

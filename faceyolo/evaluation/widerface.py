@@ -9,11 +9,12 @@ import numpy as np
 from scipy.io import loadmat
 
 from faceyolo.errors import InputError
-from faceyolo.evaluation.overlap import pairwise_iou
+from faceyolo.evaluation.overlap import box_iou
 
 SUBSETS = ("easy", "medium", "hard")
 BOXES_FILE = "wider_face_val.mat"
 MIN_IOU = 0.5
+FACES_AT_ONCE = 512  # bounds the memory that candidate pairs take
 THRESHOLDS = 1 - np.arange(1, 1001) / 1000
 
 
@@ -76,11 +77,11 @@ def find_ground_truth(*places: Path) -> Path:
 
 def load_ground_truth(folder: str | Path) -> GroundTruth:
     folder = find_ground_truth(Path(folder))
-    boxes = _read_cells(folder / BOXES_FILE, "face_bbx_list", columns=4)
+    boxes = read_cells(folder / BOXES_FILE, "face_bbx_list", columns=4)
     counted = {name: np.zeros((len(faces), len(SUBSETS)), bool) for name, faces in boxes.items()}
     for column, subset in enumerate(SUBSETS):
         path = folder / f"wider_{subset}_val.mat"
-        numbers = _read_cells(path, "gt_list", columns=1)
+        numbers = read_cells(path, "gt_list", columns=1)
         try:
             for name, faces in counted.items():
                 faces[numbers[name].astype(int) - 1, column] = True
@@ -89,7 +90,7 @@ def load_ground_truth(folder: str | Path) -> GroundTruth:
     return GroundTruth({name: ImageTruth(faces, counted[name]) for name, faces in boxes.items()})
 
 
-def _read_cells(path: Path, variable: str, columns: int) -> dict[str, np.ndarray]:
+def read_cells(path: Path, variable: str, columns: int) -> dict[str, np.ndarray]:
     """A variable that holds one matrix for each image of each event, by image name."""
     if not path.is_file():
         raise InputError(f"{path} is missing; the ground truth is four .mat files")
@@ -121,24 +122,28 @@ def score_widerface(
     """Score [N, 5] rows of x y w h score, in any order. With `partial`, images without an entry are left out."""
     names = _names_to_score(detections, ground_truth, partial)
     truths = [ground_truth.images[name] for name in names]
-    rows = [np.asarray(detections[name], float).reshape(-1, 5) for name in names]
-    rows = [found[np.argsort(-found[:, 4], kind="stable")] for found in rows]
-    kept, hits = map(np.concatenate, zip(*map(_match, rows, truths), strict=True))
-    faces = np.concatenate([truth.counted for truth in truths]).sum(axis=0)
+    rows, row_images = _flatten([np.asarray(detections[name], float).reshape(-1, 5) for name in names])
+    faces, face_images = _flatten([truth.boxes for truth in truths])
+    counted = np.concatenate([truth.counted for truth in truths])
 
-    scores = np.concatenate([found[:, 4] for found in rows])
+    scores = rows[:, 4]
     low, high = (scores.min(), scores.max()) if len(scores) else (0.0, 1.0)
     normalised = (scores - low) / (high - low) if high > low else np.ones_like(scores)
     first_threshold = np.searchsorted(-THRESHOLDS, -normalised)
 
     def passing(chosen: np.ndarray) -> np.ndarray:
+        """How many of the chosen detections pass each threshold."""
         return np.bincount(first_threshold[chosen], minlength=len(THRESHOLDS)).cumsum()
 
+    matched, claimed = _match(_pixel_corners(rows), row_images, _pixel_corners(faces), face_images)
+    first_claim = _first_of_each(claimed, by=-scores[matched])
+    # The official tool passes over an image without boxes, whatever was detected in it.
+    proposals = passing(np.isin(row_images, face_images))
     curves = {}
-    for column, subset in enumerate(SUBSETS):
-        correct = passing(hits[:, column])
-        precision = correct / np.maximum(passing(kept[:, column]), 1)
-        curves[subset] = Curve(precision, correct / max(faces[column], 1), low + THRESHOLDS * (high - low))
+    for subset, counts in zip(SUBSETS, counted.T, strict=True):
+        hits = passing(matched[first_claim][counts[claimed[first_claim]]])
+        kept = proposals - passing(matched[~counts[claimed]])
+        curves[subset] = Curve(hits / np.maximum(kept, 1), hits / max(counts.sum(), 1), low + THRESHOLDS * (high - low))
     return WiderScores(curves, len(names), len(ground_truth.images))
 
 
@@ -151,19 +156,44 @@ def _names_to_score(present: Collection[str], ground_truth: GroundTruth, partial
     return names
 
 
-def _match(rows: np.ndarray, truth: ImageTruth) -> tuple[np.ndarray, np.ndarray]:
-    """For detections sorted best first, two [N, 3] masks: which are kept in each subset, and which of those hit."""
-    if not len(rows) or not len(truth.boxes):
-        # The official tool passes over an image without boxes, whatever was detected in it.
-        return np.zeros((len(rows), len(SUBSETS)), bool), np.zeros((len(rows), len(SUBSETS)), bool)
-    iou = pairwise_iou(_pixel_corners(rows), _pixel_corners(truth.boxes))
-    nearest = iou.argmax(axis=1)
-    matched = iou[np.arange(len(rows)), nearest] >= MIN_IOU
-    _, first_claims = np.unique(nearest[matched], return_index=True)
-    fresh = np.zeros(len(rows), bool)
-    fresh[np.flatnonzero(matched)[first_claims]] = True
-    counted = truth.counted[nearest]
-    return counted | ~matched[:, None], counted & fresh[:, None]
+def _flatten(tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """All images' rows in one table, and the image of each."""
+    return np.concatenate(tables), np.repeat(np.arange(len(tables)), list(map(len, tables)))
+
+
+def _match(
+    boxes: np.ndarray, box_images: np.ndarray, faces: np.ndarray, face_images: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The detections that reach MIN_IOU with a face of their image, and for each the face of highest IoU.
+
+    At an IoU of a half, a detection's centre lies on the face. So with the images laid side by side and the
+    detections sorted by centre, each face need only be compared with one short run of them.
+    """
+    if not len(faces):
+        return np.zeros(0, int), np.zeros(0, int)
+    left, right = faces[:, 0].min() - 1, faces[:, 2].max() + 1
+    centres = boxes[:, ::2].mean(axis=1).clip(left, right) + box_images * (right - left)
+    order = np.argsort(centres)
+    spans = faces[:, ::2] + face_images[:, None] * (right - left) + (-0.01, 0.01)  # with room for rounding
+    starts, stops = np.searchsorted(centres[order], spans).T
+
+    pairs = []
+    for batch in np.array_split(np.arange(len(faces)), 1 + len(faces) // FACES_AT_ONCE):
+        lengths = np.maximum(stops[batch] - starts[batch], 0)
+        face = np.repeat(batch, lengths)
+        box = order[np.arange(len(face)) + np.repeat(starts[batch] - (lengths.cumsum() - lengths), lengths)]
+        iou = box_iou(boxes[box], faces[face])
+        close = iou >= MIN_IOU
+        pairs.append((box[close], face[close], iou[close]))
+    box, face, iou = map(np.concatenate, zip(*pairs, strict=True))
+    best = _first_of_each(box, by=-iou)
+    return box[best], face[best]
+
+
+def _first_of_each(groups: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The index of each group's lowest value of `by`; the earliest among equals."""
+    order = np.argsort(by, kind="stable")
+    return order[np.unique(groups[order], return_index=True)[1]]
 
 
 def _pixel_corners(rows: np.ndarray) -> np.ndarray:
