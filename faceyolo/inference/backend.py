@@ -5,7 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from faceyolo.errors import InputError
 from faceyolo.faces import Faces
+
+
+class ConversionError(InputError):
+    """The network has no ONNX form, or that gives other results."""
 
 
 @dataclass(frozen=True)

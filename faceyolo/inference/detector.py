@@ -23,6 +23,7 @@ from faceyolo.inference.tiling import search_tiles
 if TYPE_CHECKING:
     from faceyolo.models.network import Network
 
+DEFAULT_IMG_SIZE = 640
 MAX_IMG_SIZE = 16_384
 MIN_TILE = 128
 MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
@@ -57,7 +58,7 @@ class FaceDetector:
     def __init__(
         self,
         weights: "str | Path | Network | None" = None,
-        img_size: int = 640,
+        img_size: int = DEFAULT_IMG_SIZE,
         conf: float | None = None,
         iou: float | None = None,
         device: str | None = None,
@@ -135,7 +136,7 @@ class FaceDetector:
         """One pass over the whole picture and, if that is not at the wanted size, passes over its tiles."""
         fixed, own_side = self.backend.info.input_size, max(image.shape[:2])
         wanted = max(1, round((self.img_size or own_side) * scale))
-        if self.tile or (not self.img_size if fixed else wanted > MAX_TILE):
+        if self.tile or wanted > (max(DEFAULT_IMG_SIZE, *fixed) if fixed else MAX_TILE):
             tile = min([self.tile or MAX_TILE // 2, *(fixed or [])])
             tiled_side = max(wanted, round(own_side * scale)) if self.tile else wanted
             tiles = list(search_tiles(image, tiled_side, tile, find))

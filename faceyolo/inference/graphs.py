@@ -1,0 +1,46 @@
+"""The two layouts of our ONNX files, as modules around a network."""
+
+import torch
+from torch import Tensor, nn
+
+from faceyolo.inference.torch_backend import decode_above
+from faceyolo.models.heads.base import class_scores, quality_scores, quality_times_class_scores
+from faceyolo.models.network import Network
+
+
+class RowsGraph(nn.Module):
+    """yolov5-face's layout: a row for every prior, of cx, cy, w, h, objectness, landmarks and class scores."""
+
+    inputs, outputs = ("input",), ("output",)
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        predictions = self.network(images)
+        boxes, scores = predictions.boxes, predictions.scores
+        # Consumers filter on objectness, and multiply it by the class column for the score.
+        if predictions.score_rule is quality_times_class_scores:
+            objectness, classes = quality_scores(predictions), class_scores(predictions)
+        elif self.network.config.nc == 1:
+            objectness, classes = scores, torch.ones_like(scores)
+        else:
+            objectness = scores.amax(-1, keepdim=True)
+            classes = scores / objectness.clamp(min=1e-30)
+        centers, sizes = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+        landmarks = [predictions.landmarks.flatten(2)] if self.network.config.landmarks else []
+        return torch.cat([centers, sizes, objectness, *landmarks, classes], -1)
+
+
+class FastGraph(nn.Module):
+    """FaceDetector's layout: one picture and a threshold in, and only what passes it decoded."""
+
+    inputs, outputs = ("input", "conf"), ("boxes", "scores", "landmarks", "labels")
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, conf: Tensor) -> tuple[Tensor, ...]:
+        return decode_above(self.network(images), conf)

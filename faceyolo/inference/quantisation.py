@@ -1,0 +1,70 @@
+"""Static int8 for ONNX Runtime, with the same results on every CPU."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+from onnxruntime.quantization.quant_utils import add_pre_process_metadata
+
+QUANTISED_OPERATORS = ["Conv", "Relu", "LeakyRelu", "Sigmoid", "Mul", "Add", "Resize", "Concat", "Split", "MaxPool"]
+
+
+class _Reader(CalibrationDataReader):
+    def __init__(self, feeds: Iterable[dict[str, np.ndarray]]) -> None:
+        self.feeds = iter(feeds)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self.feeds, None)
+
+
+def weight_steps(weights: np.ndarray) -> np.ndarray:
+    """The finest step for each output channel at which no two weights of one sign add up to more than 128 steps.
+
+    Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits, which hold 255 × 128. The usual cure, 7-bit
+    weights, is up to twice as coarse when one weight towers over the rest, as a folded shortcut does.
+    """
+    ordered = np.sort(weights.reshape(len(weights), -1), axis=1)
+    reach = np.maximum(ordered[:, -2:].clip(min=0).sum(axis=1), -ordered[:, :2].clip(max=0).sum(axis=1))
+    return np.maximum(reach / 127, 1e-8).astype(np.float32)
+
+
+def trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that lead to a convolution. The rest, output layers and decoding, need more than 256 levels."""
+    nodes, needed = [], set()
+    for node in reversed(graph.node):
+        if leads_on := not needed.isdisjoint(node.output):
+            nodes.append(node)
+        if (leads_on or node.op_type == "Conv") and node.op_type != "Shape":
+            needed.update(node.input)
+    return nodes
+
+
+def quantise(model: onnx.ModelProto, feeds: Iterable[dict[str, np.ndarray]], input_step: float) -> onnx.ModelProto:
+    """The model with an int8 trunk, whose activation ranges are those seen on `feeds`."""
+    nodes = [node for node in trunk(model.graph) if node.op_type in QUANTISED_OPERATORS]
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    overrides = {"input": [{"scale": np.array(input_step, np.float32), "zero_point": np.array(0, np.uint8)}]}
+    for name in (node.input[1] for node in nodes if node.op_type == "Conv"):
+        overrides[name] = [
+            {"axis": 0, "scale": np.array(step), "zero_point": np.array(0, np.int8)}
+            for step in weight_steps(numpy_helper.to_array(weights[name]))
+        ]
+    with TemporaryDirectory() as folder:
+        source, target = Path(folder) / "float.onnx", Path(folder) / "int8.onnx"
+        add_pre_process_metadata(model)  # `convert` has folded its constants
+        onnx.save(model, source)
+        quantize_static(
+            source,
+            target,
+            _Reader(feeds),
+            op_types_to_quantize=QUANTISED_OPERATORS,
+            nodes_to_quantize=[node.name for node in nodes],
+            per_channel=True,
+            activation_type=QuantType.QUInt8,
+            extra_options={"TensorQuantOverrides": overrides},
+        )
+        return onnx.load(target)
