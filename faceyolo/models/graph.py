@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from faceyolo.config.model import ModelConfig, Row
 from faceyolo.errors import InputError, unknown
@@ -54,12 +55,21 @@ class Rows(nn.ModuleList):
         return result
 
 
+class _SkipInitialisation(TorchFunctionMode):
+    """On the meta device `nn.init.normal_` imports torch's compiler, which takes longer than building any model."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__module__", None) == nn.init.__name__:
+            return kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
 def build_rows(config: ModelConfig) -> Rows:
     blocks = sum(_repeats(row, config) for row in config.backbone + config.head)
     if blocks > MAX_BLOCKS:
         raise InputError(f"the model has {blocks:,} blocks after repeats; the limit is {MAX_BLOCKS:,}")
     # A rehearsal without storage meets every fault and limit before any memory is spent.
-    with torch.device("meta"):
+    with torch.device("meta"), _SkipInitialisation():
         parameters = sum(weight.numel() for node in _nodes(config) for weight in node.module.parameters())
     if parameters > MAX_PARAMETERS:
         raise InputError(f"the model has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}")
