@@ -125,7 +125,8 @@ def _check(model: onnx.ModelProto, graph: FastGraph | RowsGraph, example: tuple[
     feeds = {name: tensor.numpy() for name, tensor in zip(graph.inputs, example, strict=True)}
     outputs, expected = open_session(model.SerializeToString(), 1).run(None, feeds), graph(*example)
     # Labels are left out, since rounding may break a tie between classes either way.
-    for found, wanted in zip(outputs[:3], [expected] if isinstance(graph, RowsGraph) else expected, strict=False):
+    pairs = [(outputs[0], expected)] if isinstance(graph, RowsGraph) else zip(outputs[1:], expected[1:], strict=True)
+    for found, wanted in pairs:
         if found.shape != wanted.shape:
             raise ConversionError(f"it gives shape {list(found.shape)} where PyTorch gives {list(wanted.shape)}")
         errors = np.abs(found - wanted.numpy())

@@ -36,11 +36,14 @@ class RowsGraph(nn.Module):
 class FastGraph(nn.Module):
     """FaceDetector's layout: one picture and a threshold in, and only what passes it decoded."""
 
-    inputs, outputs = ("input", "conf"), ("boxes", "scores", "landmarks", "labels")
+    inputs = ("input", "conf")
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        # Gathering from a tensor of width 0 crashes ONNX Runtime, so a model without landmarks has no such output.
+        self.outputs = ("labels", "scores", "boxes", "landmarks")[: 4 if network.config.landmarks else 3]
 
     def forward(self, images: Tensor, conf: Tensor) -> tuple[Tensor, ...]:
-        return decode_above(self.network(images), conf)
+        boxes, scores, landmarks, labels = decode_above(self.network(images), conf)
+        return (labels, scores, boxes, landmarks)[: len(self.outputs)]

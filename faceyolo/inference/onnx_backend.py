@@ -62,7 +62,8 @@ class OnnxBackend:
             images = rows_input(canvas, batch if isinstance(batch, int) else 1)
             return self._from_rows(session.run(None, {"input": images})[0][0], conf)
         feeds = {"pixels": canvas[None], "conf": np.array(conf, np.float32)}
-        boxes, scores, landmarks, labels = session.run(None, feeds)
+        labels, scores, boxes, *points = session.run(None, feeds)
+        landmarks = points[0] if points else np.zeros((len(scores), 0, 2), np.float32)
         return Faces(boxes, scores, landmarks, labels, tuple(self.info.names))
 
     def _from_rows(self, rows: np.ndarray, conf: float) -> Faces:
