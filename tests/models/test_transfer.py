@@ -71,5 +71,5 @@ def test_coco_rows_are_aligned_with_a_face_model(released):
     copied, total = transfer_weights(coco, target)
     # All but the stem's four Convs, the two of row 1 that read the stem, and row 3's third bottleneck.
     assert total - copied == 6 * (4 + 2 + 2)
-    for old, new in {2: 1, 6: 5, 9: 7, 8: 8, 10: 9, 13: 12, 20: 19, 23: 22}.items():
+    for old, new in {3: 2, 6: 5, 9: 7, 8: 8, 10: 9, 13: 12, 20: 19, 23: 22}.items():
         torch.testing.assert_close(target.model[new].state_dict(), coco.model[old].state_dict())
