@@ -24,3 +24,4 @@ degrees: 5
 hsv_h: 0.02
 hsv_s: 0.5
 hsv_v: 0.35
+grey_share: 0.05

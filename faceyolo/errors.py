@@ -11,6 +11,7 @@ class InputError(ValueError):
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """An error for a mistyped name that offers the nearest valid one, or all of them."""
     choices = sorted(valid)
-    nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
+    spellings = {choice.lower(): choice for choice in choices}
+    nearest = [spellings[match] for match in get_close_matches(str(name).lower(), spellings, n=1, cutoff=0.5)]
     advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from: {', '.join(choices) or 'none'}"
     return InputError(f"unknown {kind} {name!r}; {advice}")

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from faceyolo.errors import InputError, unknown
 
-_PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent
 # A wheel carries the shipped files inside the package; a clone has them at its top level.
-SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 
 def find(name: str | Path, folder: str, suffix: str) -> Path:

@@ -57,6 +57,7 @@ class Recipe(Schema):
     hsv_h: Fraction = 0.015
     hsv_s: Fraction = 0.7
     hsv_v: Fraction = 0.4
+    grey_share: Fraction = 0.0
     degrees: float = Field(0.0, ge=0, le=180)
     fliplr: Fraction = 0.5
     flipud: Fraction = 0.0

@@ -1,0 +1,108 @@
+"""The fast recipe's samples: crops just large enough for the face that they are cut around, tiled onto sheets.
+
+Most of a photo is easy background, so crops show the network many more faces for the same arithmetic. Tiling keeps the
+batch one shape while a crop's size follows its face, and spares deep layers a diet of padding.
+"""
+
+import math
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from faceyolo.data import augment
+from faceyolo.data.augment import shift, stretch, turn
+from faceyolo.data.records import Annotations
+from faceyolo.data.sampler import Sampler
+
+CLOSEUP_FACE_RANGE = (0.4, 1.0)  # in sheet sides
+CLOSEUP_MAX_ZOOM = 6.0
+CLOSEUP_COMPANION_GRID = 4  # beside a close-up, so that BatchNorm sees ordinary crops too
+MIN_FACE_SIDE = 4  # smaller faces are ignored
+IGNORED_REMAINDER = (0.1, 0.45)  # a cut face with less of its area is background, with more a face
+EDGE_SHARE = 0.1  # of crops that may run off their picture, as the letterbox does at test time
+
+
+class CropSampler(Sampler):
+    def prepare(self) -> None:
+        recipe = self.recipe
+        crops_per_step = recipe.batch_size * np.square(recipe.sheet_grids).mean()
+        self.steps_per_epoch = math.ceil(len(self.images) * recipe.crops_per_image / crops_per_step)
+        self.test_scales = np.array([recipe.img_size / max(image.width, image.height) for image in self.images])
+
+        # All faces, sorted by their size at test time, so that those of a wanted size are one slice.
+        boxes = [image.faces.boxes[~image.faces.ignored] for image in self.images]
+        counts = np.array([len(faces) for faces in boxes])
+        owners, joined = np.repeat(np.arange(len(boxes)), counts), np.concatenate(boxes)
+        sizes = (joined[:, 2:] - joined[:, :2]).max(1) * self.test_scales[owners]
+        order = sizes.argsort(kind="stable")
+        self.face_boxes, self.face_images, self.face_sizes = joined[order], owners[order], sizes[order]
+        self.weight_below = np.append(0, np.cumsum(counts[self.face_images] ** (recipe.crowd_power - 1.0)))
+
+    def compose(self, step: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Annotations]]:
+        recipe = self.recipe
+        closeups = recipe.closeup_every > 0 and (step + 1) % recipe.closeup_every == 0
+        side = self.whole_strides(recipe.img_size if closeups else min(recipe.sheet_size, recipe.img_size))
+        if closeups:
+            grids = [1, CLOSEUP_COMPANION_GRID] * max(round(self.batch_size * (recipe.sheet_size / side) ** 2 / 2), 1)
+            grids = grids[: max(self.batch_size, 2)]
+        else:
+            first = (step * self.world_size + self.rank) * self.batch_size
+            grids = [recipe.sheet_grids[(first + n) % len(recipe.sheet_grids)] for n in range(self.batch_size)]
+
+        sheets, labels = np.empty((len(grids), side, side, 3), np.uint8), []
+        for sheet, grid in zip(sheets, grids, strict=True):
+            spans = list(pairwise(side * n // grid for n in range(grid + 1)))
+            regions = [(left, top, right, bottom) for (top, bottom), (left, right) in product(spans, spans)]
+            labels.append(Annotations.join([self._crop(sheet, at, closeups and grid == 1, rng) for at in regions]))
+        return sheets, labels
+
+    def _crop(
+        self, sheet: np.ndarray, region: tuple[int, int, int, int], closeup: bool, rng: np.random.Generator
+    ) -> Annotations:
+        recipe, (left, top, right, bottom) = self.recipe, region
+        side = right - left
+        around_face = closeup or rng.random() >= recipe.background_share
+        index, zoom, center = self._view_of_face(side, closeup, rng) if around_face else self._any_view(rng)
+        source = self.source(index)
+        if rng.random() >= EDGE_SHARE:
+            size = np.array([source.width, source.height])
+            margin = np.minimum(side / zoom, size) / 2
+            center = np.minimum(np.maximum(center, margin), size - margin)
+
+        degrees = recipe.tilt_degrees if rng.random() < recipe.tilt_share else recipe.degrees
+        aspect = math.exp(rng.uniform(-0.06, 0.06))
+        pose = turn(rng.uniform(-degrees, degrees)) @ stretch(zoom * aspect, zoom / aspect)
+        matrix = shift(side / 2, (bottom - top) / 2) @ augment.random_flips(recipe, rng) @ pose @ shift(*-center)
+        tile = sheet[top:bottom, left:right]
+        augment.paint(tile, source.pixels, matrix @ source.from_pixels)
+        augment.recolour_to_rgb(tile, recipe, rng)
+
+        moved = augment.move_faces(source.faces, shift(left, top) @ matrix, self.flip_order)
+        faces, remaining = augment.clip_faces(moved, region)
+        tiny = (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1) < MIN_FACE_SIDE
+        faces = replace(faces, ignored=faces.ignored | tiny | (remaining < IGNORED_REMAINDER[1]))
+        return faces[remaining > IGNORED_REMAINDER[0]]
+
+    def _view_of_face(self, side: int, closeup: bool, rng: np.random.Generator) -> tuple[int, float, np.ndarray]:
+        """Draw a size, then a face that a natural zoom brings to it. Returns image, zoom and the crop's centre."""
+        wanted = side * _log_uniform(*(CLOSEUP_FACE_RANGE if closeup else self.recipe.crop_face_range), rng)
+        least, most = self.recipe.crop_zoom[0], CLOSEUP_MAX_ZOOM if closeup else self.recipe.crop_zoom[1]
+        low, high = self.face_sizes.searchsorted(np.array([wanted / most, wanted / least]))
+        if low >= high:  # the data set has no such face, so take any at a natural zoom
+            low, high = 0, len(self.face_sizes)
+        weight = rng.uniform(self.weight_below[low], self.weight_below[high])
+        face = min(int(self.weight_below.searchsorted(weight, side="right")), high) - 1
+        index, box = int(self.face_images[face]), self.face_boxes[face]
+        zoom = min(max(wanted / self.face_sizes[face], least), most) * self.test_scales[index]
+        slack = np.maximum(side / zoom - 0.8 * (box[2:] - box[:2]), 0) / 2
+        return index, zoom, (box[:2] + box[2:]) / 2 + slack * rng.uniform(-1, 1, 2)
+
+    def _any_view(self, rng: np.random.Generator) -> tuple[int, float, np.ndarray]:
+        index = int(rng.integers(len(self.images)))
+        zoom = _log_uniform(*self.recipe.crop_zoom, rng) * self.test_scales[index]
+        return index, zoom, rng.random(2) * (self.images[index].width, self.images[index].height)
+
+
+def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
+    return low * (high / low) ** rng.random()

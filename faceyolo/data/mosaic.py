@@ -1,0 +1,110 @@
+"""yolov5-face's samples: whole pictures, alone or as a mosaic of four, under one affine warp."""
+
+import math
+
+import cv2
+import numpy as np
+
+from faceyolo.data import augment
+from faceyolo.data.augment import GREY, shift, stretch, turn
+from faceyolo.data.records import Annotations
+from faceyolo.data.sampler import Sampler, Source
+
+MIN_SIDE, MIN_AREA_SHARE, MAX_ASPECT = 2, 0.1, 20
+_QUADRANTS = ((-1, -1), (0, -1), (-1, 0), (0, 0))  # each picture's corner, in its own sizes, from the mosaic's centre
+
+
+class MosaicSampler(Sampler):
+    """Each image leads one sample an epoch. A mosaic's other three come from the same batch, so none is decoded twice."""
+
+    def prepare(self) -> None:
+        self.steps_per_epoch = math.ceil(len(self.images) / self.recipe.batch_size)
+        self.aspects = np.array([image.height / image.width for image in self.images])
+        self._order = (-1, np.empty(0))
+
+    def compose(self, step: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Annotations]]:
+        leads = self._leads(step)
+        mixes = not self.recipe.rect and self.recipe.mosaic > 0
+        extras = rng.integers(len(self.images), size=max(4 - len(leads), 0) if mixes else 0)
+        pool = [self.source(index) for index in (*leads, *extras)]
+        side = self._side(step)
+        canvases = np.empty((len(leads), *self._shape(leads, side), 3), np.uint8)
+        labels = []
+        for canvas, lead in zip(canvases, pool, strict=False):
+            if mixes and rng.random() < self.recipe.mosaic:
+                faces = self._mosaic(canvas, lead, pool, side, rng)
+                if rng.random() < self.recipe.mixup:
+                    other, share = np.empty_like(canvas), rng.beta(8, 8)
+                    more = self._mosaic(other, pool[rng.integers(len(pool))], pool, side, rng)
+                    cv2.addWeighted(canvas, share, other, 1 - share, 0, canvas)
+                    faces = Annotations.join([faces, more])
+            else:
+                faces = self._place(canvas, lead, self._warp(canvas, rng), (-0.5, -0.5), side, over=False)
+            augment.recolour_to_rgb(canvas, self.recipe, rng)
+            labels.append(faces)
+        return canvases, labels
+
+    def _leads(self, step: int) -> np.ndarray:
+        epoch, position = divmod(step, self.steps_per_epoch)
+        if self._order[0] != epoch:
+            rng = np.random.default_rng([self.seed, 1, epoch])
+            order = self.aspects.argsort(kind="stable") if self.recipe.rect else rng.permutation(len(self.images))
+            # The last batch is filled up with images that have already had their turn.
+            order = np.pad(order, (0, -len(order) % self.recipe.batch_size), mode="symmetric")
+            self._order = epoch, rng.permutation(order.reshape(-1, self.world_size, self.batch_size))
+        return self._order[1][position, self.rank]
+
+    def _side(self, step: int) -> int:
+        if self.recipe.multi_scale is None:
+            return self.whole_strides(self.recipe.img_size)
+        low, high = (max(round(f * self.recipe.img_size / self.stride), 1) for f in sorted(self.recipe.multi_scale))
+        rng = np.random.default_rng([self.seed, 2, step // self.recipe.multi_scale_every])
+        return int(rng.integers(low, high + 1)) * self.stride
+
+    def _shape(self, leads: np.ndarray, side: int) -> tuple[int, int]:
+        if not self.recipe.rect:
+            return side, side
+        aspects = self.aspects[leads]
+        return self.whole_strides(side * min(aspects.max(), 1)), self.whole_strides(side / max(aspects.min(), 1))
+
+    def _warp(self, canvas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """From coordinates centred on the scene to the canvas."""
+        recipe, size = self.recipe, np.array(canvas.shape[1::-1])
+        perspective, shear = np.eye(3), np.eye(3)
+        perspective[2, :2] = rng.uniform(-recipe.perspective, recipe.perspective, 2)
+        shear[0, 1], shear[1, 0] = np.tan(np.radians(rng.uniform(-recipe.shear, recipe.shear, 2)))
+        zoom = rng.uniform(1 - recipe.scale, 1 + recipe.scale)
+        center = size * (0.5 + rng.uniform(-recipe.translate, recipe.translate, 2))
+        pose = turn(rng.uniform(-recipe.degrees, recipe.degrees)) @ stretch(zoom, zoom)
+        return shift(*center) @ augment.random_flips(recipe, rng) @ shear @ pose @ perspective
+
+    def _mosaic(
+        self, canvas: np.ndarray, lead: Source, pool: list[Source], side: int, rng: np.random.Generator
+    ) -> Annotations:
+        others = [source for source in pool if source is not lead]
+        four = [others[index] for index in rng.choice(len(others), 3, replace=False)]
+        four.insert(rng.integers(4), lead)
+        matrix = self._warp(canvas, rng) @ shift(*rng.uniform(-side / 2, side / 2, 2))
+        canvas.fill(GREY)
+        placed = zip(four, _QUADRANTS, strict=True)
+        return Annotations.join([self._place(canvas, one, matrix, corner, side, over=True) for one, corner in placed])
+
+    def _place(
+        self, canvas: np.ndarray, source: Source, warp: np.ndarray, corner: tuple[float, float], side: int, over: bool
+    ) -> Annotations:
+        """Paint straight from the file's pixels: resizing, placing and warping are one resampling."""
+        size, (height, width) = np.array([source.width, source.height]), canvas.shape[:2]
+        scale = side / size.max()
+        matrix = warp @ stretch(scale, scale) @ shift(*(size * corner))
+        left, top, right, bottom = 0, 0, width, height
+        if over:
+            outline = augment.project(size * np.array([(0, 0), (0, 1), (1, 0), (1, 1)]), matrix)
+            (left, top), (right, bottom) = np.clip([outline.min(0), outline.max(0) + 1], 0, (width, height)).astype(int)
+        if left < right and top < bottom:
+            view = canvas[top:bottom, left:right]
+            augment.paint(view, source.pixels, shift(-left, -top) @ matrix @ source.from_pixels, over)
+
+        moved = augment.move_faces(source.faces, matrix, self.flip_order)
+        faces, remaining = augment.clip_faces(moved, (0, 0, width, height))
+        sides = np.sort(faces.boxes[:, 2:] - faces.boxes[:, :2], 1)
+        return faces[(sides[:, 0] > MIN_SIDE) & (remaining > MIN_AREA_SHARE) & (sides[:, 1] < MAX_ASPECT * sides[:, 0])]

@@ -1,0 +1,100 @@
+"""A network with all that one update needs: criterion, optimisers, mixed precision and the moving average."""
+
+import math
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from faceyolo.config.recipe import Recipe
+from faceyolo.losses.criterion import Criterion, Losses
+from faceyolo.models.network import Network
+from faceyolo.structures import Targets
+from faceyolo.training.optimizers import build_optimizers, set_rates
+
+EMA_RAMP_UPDATES = 2000
+
+
+class Learner:
+    def __init__(
+        self,
+        network: Network,
+        recipe: Recipe,
+        device: torch.device,
+        precision: torch.dtype | None = None,
+        distributed: bool = False,
+        sync_bn: bool = False,
+    ) -> None:
+        self.recipe, self.device = recipe, device
+        self.criterion = Criterion(network.config, recipe, network.head.traits)
+        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average = deepcopy(self.network).eval().requires_grad_(False)
+        if sync_bn:
+            nn.SyncBatchNorm.convert_sync_batchnorm(self.network)
+        self.module = DistributedDataParallel(self.network, broadcast_buffers=False) if distributed else self.network
+        self.optimizers = build_optimizers(self.network, recipe)
+        self.precision = precision or default_precision(device)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self.updates = 0
+        self._live, self._averaged = _float_state(self.network), _float_state(self.average)
+
+    def learn_from(self, images: Tensor, targets: Targets, ends_update: bool = True) -> Losses:
+        """Add one batch's gradients. `images` is [B, H, W, 3] uint8; both arguments are on the device."""
+        defers = isinstance(self.module, DistributedDataParallel) and not ends_update
+        with self.module.no_sync() if defers else nullcontext():
+            with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
+                predictions = self.module(images.permute(0, 3, 1, 2).float().div_(255))
+            losses = self.criterion(predictions, targets)
+            self.scaler.scale(losses.total).backward()
+        return losses
+
+    def update(self, progress: float, warmth: float) -> None:
+        set_rates(self.optimizers, self.recipe, progress, warmth)
+        if self.recipe.clip_norm:
+            for optimizer in self.optimizers:
+                self.scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm)
+        for optimizer in self.optimizers:
+            self.scaler.step(optimizer)
+            optimizer.zero_grad()
+        self.scaler.update()
+        self.updates += 1
+        decay = self.recipe.ema_decay * (1 - math.exp(-self.updates / EMA_RAMP_UPDATES))
+        torch._foreach_lerp_(self._averaged, self._live, 1 - decay)
+
+    def share_average(self) -> None:
+        """Give every rank the first one's average, since BatchNorm statistics drift apart between ranks."""
+        if isinstance(self.module, DistributedDataParallel):
+            for tensor in self.average.buffers():
+                torch.distributed.broadcast(tensor, 0)
+
+    def state(self) -> dict[str, Any]:
+        """All but the average, which is the checkpoint's network and the one that a resumed learner starts from."""
+        return {
+            "weights": self.network.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "scaler": self.scaler.state_dict(),
+            "updates": self.updates,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["weights"])
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        if state["scaler"]:  # empty unless the run used float16
+            self.scaler.load_state_dict(state["scaler"])
+        self.updates = state["updates"]
+
+
+def default_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 needs no loss scaling, and so no look at the gradients from the host."""
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def _float_state(network: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]

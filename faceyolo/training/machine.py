@@ -1,0 +1,38 @@
+"""Fitting a run to the machine. Nothing here changes what is learned."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import psutil
+import torch
+
+from faceyolo.inference.device import core_count
+from faceyolo.training.ranks import Ranks
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def tune(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+    elif platform.libc_ver()[0] == "glibc":
+        # glibc hands every large tensor back to the kernel, which must then clear those pages again each step.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def cache_budget(gigabytes: float | None) -> int:
+    """Bytes for decoded pictures: as asked, or half of the memory that is free, within any container's limit."""
+    if gigabytes is not None:
+        return int(gigabytes * 1e9)
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit != "max")]) // 2
+
+
+def default_workers(ranks: Ranks) -> int:
+    """On a CPU the network needs every core, and a loader beside it would stall its threads."""
+    return min(core_count() // ranks.on_this_machine, 8) if ranks.device.type == "cuda" else 0

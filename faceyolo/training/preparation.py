@@ -1,0 +1,137 @@
+"""From settings to a network and a recipe that suit the data, with a word on each decision."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from faceyolo.config.model import ModelConfig, load_model_config
+from faceyolo.config.reading import validate
+from faceyolo.config.recipe import Recipe, load_recipe
+from faceyolo.data.records import Dataset, LabelledImage
+from faceyolo.errors import InputError
+from faceyolo.evaluation.overlap import box_iou
+from faceyolo.inference.detector import FaceDetector
+from faceyolo.models.checkpoint import load_checkpoint, transfer_weights
+from faceyolo.models.network import Network
+from faceyolo.training.anchors import checked_anchors
+from faceyolo.training.settings import Settings, apply_overrides
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "yolov5s"
+
+
+def prepare(settings: Settings, dataset: Dataset, gpus: int, world_size: int) -> tuple[Network, Recipe]:
+    start = load_checkpoint(settings.weights).network if settings.weights else None
+    config = start.config if start and not settings.cfg else load_model_config(settings.cfg or DEFAULT_MODEL)
+    inherits_anchors = start and config.anchors and _same_layers(start.config, config)
+    if start and inherits_anchors:
+        # The trained head means nothing with other anchors, and a checkpoint's may differ from its YAML's.
+        config = config.updated(anchors=start.config.anchors)
+    config = _fitted_to(dataset, config, start)
+    config, recipe = apply_overrides(settings.set, config, load_recipe(settings.hyp or config.recipe))
+    if config.nc != len(dataset.names) or config.landmarks not in (0, dataset.landmarks or config.landmarks):
+        raise InputError("the class and landmark counts follow the data; --set can only give landmarks=0")
+    recipe = _with_flags(recipe, settings, config, gpus, world_size)
+    if config.anchors and not settings.noautoanchor:
+        config = config.updated(anchors=checked_anchors(config.anchors, dataset.train, recipe))
+
+    torch.manual_seed(settings.seed)
+    network = Network(config)
+    if settings.backbone:
+        copied, total = transfer_weights(load_checkpoint(settings.backbone).network, network, backbone_only=True)
+        _report_transfer(copied, total, settings.backbone)
+    if start:
+        _report_transfer(*transfer_weights(start, network), settings.weights)
+    return network, recipe
+
+
+def _same_layers(first: ModelConfig, second: ModelConfig) -> bool:
+    def layers(config: ModelConfig) -> tuple[Any, ...]:
+        rows = [(row.source, row.module) for row in config.backbone + config.head]
+        return rows, config.width_multiple, np.shape(config.anchors or [])
+
+    return layers(first) == layers(second)
+
+
+def _report_transfer(copied: int, total: int, source: str) -> None:
+    if not copied:
+        raise InputError(f"nothing in {source} fits this model; drop --cfg to train the checkpoint's own architecture")
+    log.info(f"Transferred {copied} of {total} tensors from {source}")
+
+
+def _fitted_to(dataset: Dataset, config: ModelConfig, start: Network | None) -> ModelConfig:
+    """The classes and landmarks are the data's. Box-only data keeps landmarks that the starting weights know."""
+    landmarks, flip_idx = dataset.landmarks, dataset.flip_idx
+    if not landmarks and start and start.config.landmarks:
+        landmarks, flip_idx = start.config.landmarks, start.config.flip_idx
+    elif landmarks == config.landmarks:
+        flip_idx = flip_idx or config.flip_idx
+    else:
+        log.info(f"The labels have {landmarks or 'no'} landmarks, and so will the model")
+    names = dataset.names
+    return config.updated(nc=len(names), names=names, landmarks=landmarks, flip_idx=flip_idx, single_class_score=False)
+
+
+def _with_flags(recipe: Recipe, settings: Settings, config: ModelConfig, gpus: int, world_size: int) -> Recipe:
+    values = recipe.model_dump()
+    default_batch = recipe.gpu_batch_size * gpus if recipe.gpu_batch_size and gpus else recipe.batch_size
+    values["batch_size"] = settings.batch_size or default_batch
+    if values["batch_size"] % world_size:
+        raise InputError(f"--batch-size {values['batch_size']} cannot be shared equally among {world_size} processes")
+    values["img_size"] = settings.img_size[0] if settings.img_size else config.input_size or recipe.img_size
+    values["cache_images"] |= settings.cache_images
+    values["rect"] |= settings.rect
+    if settings.multi_scale:
+        values["multi_scale"] = recipe.multi_scale or (0.5, 1.5)
+    if settings.adam:
+        values["optimizer"] = "adam"
+    if config.flip_order is None and (recipe.fliplr or recipe.flipud):
+        log.info("Pictures will not be flipped: the data YAML has no flip_idx to say which landmarks swap")
+        values |= {"fliplr": 0, "flipud": 0}
+    recipe = validate(Recipe, values, "train.py")
+
+    varies_shape = recipe.rect or recipe.multi_scale
+    if recipe.sampler == "crops" and varies_shape:
+        raise InputError("--rect and --multi-scale belong to the mosaic sampler; crops already vary in scale")
+    if config.input_size and (recipe.sampler == "crops" or varies_shape or recipe.img_size != config.input_size):
+        raise InputError(
+            f"this model takes only {config.input_size} x {config.input_size} pictures, so it cannot train with "
+            "another --img-size, --rect, --multi-scale or the crop sampler"
+        )
+    return recipe
+
+
+def with_model_landmarks(dataset: Dataset, network: Network, settings: Settings, device: torch.device) -> Dataset:
+    """Make the labels' landmarks agree with the network's.
+
+    Training a landmark model on boxes alone would let its landmarks decay unseen, so the starting weights label them.
+    """
+    count = network.config.landmarks
+    if count == dataset.landmarks:
+        return dataset
+    train, val = ([_blank(image, count) for image in split] for split in (dataset.train, dataset.val))
+    if count:
+        teacher = FaceDetector(load_checkpoint(settings.weights).network.to(device), conf=0.1)
+        for image, detection in zip(train, teacher.map(image.path for image in train), strict=True):
+            if detection.faces is not None and len(detection.faces):
+                iou = box_iou(image.faces.boxes[:, None], detection.faces.boxes)
+                image.faces.landmarks[:] = detection.faces.landmarks[iou.argmax(1)]
+                image.faces.visible[:] = iou.max(1, keepdims=True) >= 0.5
+        labelled = sum(int(image.faces.visible[:, 0].sum()) for image in train)
+        if not labelled:
+            raise InputError(
+                f"the labels have no landmarks and {settings.weights} finds none of their boxes, so its landmarks "
+                "cannot be kept; train without them by adding --set landmarks=0"
+            )
+        log.info(f"The labels have no landmarks; to keep the model's, it labelled {labelled:,} training faces itself")
+    return replace(dataset, train=train, val=val, landmarks=count)
+
+
+def _blank(image: LabelledImage, count: int) -> LabelledImage:
+    shape = len(image.faces), count
+    faces = replace(image.faces, landmarks=np.zeros((*shape, 2), np.float32), visible=np.zeros(shape, bool))
+    return replace(image, faces=faces)

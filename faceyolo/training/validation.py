@@ -1,0 +1,81 @@
+"""Scoring a network on the validation images, through the same detector that users run."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from faceyolo.data.records import Dataset
+from faceyolo.evaluation.metrics import score_detections
+from faceyolo.evaluation.widerface import load_ground_truth, score_widerface
+from faceyolo.faces import Faces
+from faceyolo.inference.detector import FaceDetector
+from faceyolo.models.network import Network
+from faceyolo.training.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+CONF = 0.02
+MAX_CANDIDATES = 2000  # an untrained network passes CONF everywhere
+
+
+@dataclass(frozen=True)
+class Validation:
+    figures: dict[str, float]
+    fitness: float  # what best.pt follows
+    report: str
+
+
+class Validator:
+    def __init__(self, dataset: Dataset, img_size: int, ranks: Ranks) -> None:
+        self.dataset, self.img_size, self.ranks = dataset, img_size, ranks
+        self.ground_truth = load_ground_truth(dataset.ground_truth) if dataset.ground_truth else None
+
+    def __call__(self, network: Network) -> Validation:
+        """Every rank must call this; each searches its share of the pictures."""
+        detector = FaceDetector(network, self.img_size, conf=CONF)
+        share = range(self.ranks.rank, len(self.dataset.val), self.ranks.count)
+        results = detector.map(self.dataset.val[index].path for index in share)
+        progress = tqdm(results, "Validating", len(share), leave=False, disable=None if self.ranks.leads else True)
+        found = {}
+        for index, result in zip(share, progress, strict=True):
+            if result.faces is None:
+                log.warning(f"Left out of validation: {result.error}")
+            else:
+                found[index] = result.faces[:MAX_CANDIDATES]
+        pooled = sorted(item for part in self.ranks.gather(found) for item in part.items())
+        return self.ranks.by_leader(lambda: self._score(dict(pooled)))
+
+    def _score(self, found: dict[int, Faces]) -> Validation:
+        images, names = [self.dataset.val[index] for index in found], self.dataset.names
+        metrics = score_detections(list(found.values()), [image.faces for image in images], len(names))
+        figures = {"P": metrics.precision, "R": metrics.recall, "mAP@.5": metrics.map50, "mAP@.5:.95": metrics.map}
+        fitness, notes = 0.1 * metrics.map50 + 0.9 * metrics.map, []
+        if self.ground_truth:
+            rows = {
+                f"{image.path.parent.name}/{image.path.stem}": _as_rows(faces)
+                for image, faces in zip(images, found.values(), strict=True)
+            }
+            known = {name: boxes for name, boxes in rows.items() if name in self.ground_truth.images}
+            if known:
+                scores = score_widerface(known, self.ground_truth, partial=True)
+                figures |= scores.ap
+                fitness = float(np.mean(list(scores.ap.values())))
+                if scores.images < scores.total_images:
+                    notes.append(f"easy, medium and hard: {scores.coverage}")
+        line = "  ".join(f"{name} {value:.4f}" for name, value in figures.items())
+        if metrics.landmark_error is not None:
+            figures["landmark error"] = metrics.landmark_error
+            line += f"  landmark error {metrics.landmark_error:.2f}% of face size"
+        if len(names) > 1:
+            notes += [
+                f"{names[label]}: {one.faces} labels  P {one.precision:.4f}  R {one.recall:.4f}  "
+                f"mAP@.5 {one.map50:.4f}  mAP@.5:.95 {one.map:.4f}"
+                for label, one in metrics.per_class.items()
+            ]
+        return Validation(figures, fitness, "\n  ".join([line, *notes]))
+
+
+def _as_rows(faces: Faces) -> np.ndarray:
+    return np.column_stack([faces.boxes[:, :2], faces.boxes[:, 2:] - faces.boxes[:, :2], faces.scores])
