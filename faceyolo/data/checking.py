@@ -8,7 +8,6 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
@@ -16,6 +15,7 @@ from faceyolo.data.records import Annotations, Dataset, LabelledImage
 from faceyolo.data.report import UNREADABLE, Finding
 from faceyolo.drawing import contact_sheet, draw_faces
 from faceyolo.errors import InputError
+from faceyolo.geometry import resize
 from faceyolo.images import read_image
 
 SIZE_EDGES = (8, 16, 32, 96, 256)
@@ -112,7 +112,7 @@ def sample_sheet(dataset: Dataset, findings: list[Finding]) -> np.ndarray | None
         # Drawn after resizing, so that strokes are as thick on every tile.
         scale = SAMPLE_SIDE / max(image.width, image.height)
         size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+        pixels = resize(pixels, size)
         faces = image.faces[~image.faces.ignored]
         points = faces.landmarks * scale
         tiles.append(draw_faces(pixels, faces.boxes * scale, None, points, faces.visible, faces.labels, dataset.names))

@@ -1,18 +1,17 @@
 """Writing a data set's labels in another format, in a new folder that links to the pictures."""
 
+import json
 import os
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
-import yaml
-
 from faceyolo.data.formats.coco import format_coco
 from faceyolo.data.formats.wider import format_official, format_retinaface, format_scrfd
 from faceyolo.data.formats.yolo import format_yolo, label_paths
 from faceyolo.data.records import Dataset, LabelledImage
-from faceyolo.data.sources import GROUND_TRUTH_FILES, official_list
+from faceyolo.data.sources import GROUND_TRUTH_FILES, WIDER_EVENT, official_list
 from faceyolo.errors import InputError
 
 PER_PICTURE_FORMATS = ("yolo", "pose")
@@ -27,6 +26,9 @@ def convert_dataset(dataset: Dataset, folder: Path, form: str) -> list[str]:
     if form in ONE_CLASS_FORMATS and len(dataset.names) > 1:
         raise InputError(f"the {form} format has one class, not {len(dataset.names)}; use another, or --single-cls")
     folder = folder.resolve()
+    parents = {image.path.parent for image in dataset.train + dataset.val}
+    if any(parent.resolve() in folder.parents for parent in parents):
+        raise InputError(f"{folder} is among the pictures, which would then be read twice; name a folder elsewhere")
     splits = {split: _by_name(images) for split, images in (("train", dataset.train), ("val", dataset.val)) if images}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".convert", dir=folder.parent) as scratch:
@@ -49,11 +51,13 @@ def convert_dataset(dataset: Dataset, folder: Path, form: str) -> list[str]:
 
 def _by_name(images: list[LabelledImage]) -> dict[str, LabelledImage]:
     """The pictures by their paths below the folder that they share, which keeps equal file names apart."""
-    paths = [Path(os.path.normpath(image.path)) for image in images]
-    root = Path(os.path.commonpath({path.parent for path in paths}))
-    if re.match(r"\d+--", root.name):  # WIDER's names include the event, even if there is only one
-        root = root.parent
-    return {path.relative_to(root).as_posix(): image for path, image in zip(paths, images, strict=True)}
+    root = _shared_folder(images)
+    return {os.path.relpath(image.path, root).replace(os.sep, "/"): image for image in images}
+
+
+def _shared_folder(images: list[LabelledImage]) -> Path:
+    folder = Path(os.path.commonpath({os.path.normpath(image.path.parent) for image in images}))
+    return folder.parent if WIDER_EVENT.match(folder.name) else folder  # WIDER's names include the event
 
 
 def _link(source: Path, link: Path) -> None:
@@ -92,7 +96,8 @@ def _data_yaml(dataset: Dataset, splits: list[str], form: str) -> str:
         values["kpt_shape"] = [dataset.landmarks, 2 if form == "yolo" else 3]
         if flip_idx := dataset.flip_idx or (FACE_FLIP if dataset.landmarks == len(FACE_FLIP) else None):
             values["flip_idx"] = flip_idx
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    # JSON is YAML too, and its quotes keep a class named 1e3 or null as text.
+    return "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
 
 
 def _losses(dataset: Dataset, form: str) -> list[str]:

@@ -28,6 +28,7 @@ def load_dataset(path: str | Path, single_class: bool = False) -> Dataset:
 
 def read_dataset(path: str | Path, single_class: bool = False) -> tuple[Dataset, list[Finding]]:
     """The data set, and everything in it that was repaired or left out."""
+    path = _find_data(path)
     config, sources = _find_sources(path)
     findings: list[Finding] = []
     tables = [
@@ -46,24 +47,26 @@ def read_dataset(path: str | Path, single_class: bool = False) -> tuple[Dataset,
         faces = replace(with_landmark_count(table.faces, landmarks), labels=labels)
         usable = repair(replace(table, faces=faces), findings)
         if not usable:
-            reason = f"; for example {findings[-1]}" if table.pictures else ""
-            raise InputError(f"{source} has no usable pictures{reason}")
+            reason = f"for example {findings[-1]}" if table.pictures else "is it a data set's folder or label list?"
+            raise InputError(f"{source} has no usable pictures; {reason}")
         images[split] += usable
     train, val = images["train"], images["val"]
     ground_truth = find_ground_truth(val[0].path) if val else None
     return Dataset(train, val, names, landmarks, config.flip_idx if landmarks else None, ground_truth), findings
 
 
-def _find_sources(name: str | Path) -> tuple[DataConfig, dict[str, list[Path]]]:
+def _find_data(name: str | Path) -> Path:
     path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111 (links stay links)
     if (path / "data.yaml").is_file():
-        path /= "data.yaml"
-    elif path.is_dir():
+        return path / "data.yaml"
+    return path if path.exists() else resources.find(name, "data", ".yaml")
+
+
+def _find_sources(path: Path) -> tuple[DataConfig, dict[str, list[Path]]]:
+    if path.is_dir():
         return DataConfig(path=str(path)), find_splits(path)
-    elif path.is_file() and path.suffix.lower() in (".txt", ".json"):
+    if path.suffix.lower() in (".txt", ".json"):
         return DataConfig(path=str(path)), {"train": [path]}
-    elif not path.is_file():
-        path = resources.find(name, "data", ".yaml")
     config = load_data_config(path)
     if not (config.train or config.val):
         return config, find_splits(config.locate("", path))
@@ -95,7 +98,7 @@ def _class_numbers(table: LabelTable, names: list[str]) -> np.ndarray:
     return labels
 
 
-def _landmark_count(path: str | Path, tables: list[LabelTable]) -> int:
+def _landmark_count(path: Path, tables: list[LabelTable]) -> int:
     counts = {table.faces.visible.shape[1] for table in tables if table.faces.visible.any()}
     if len(counts) > 1:
         raise InputError(f"{path}: its label files have different numbers of landmarks: {sorted(counts)}")

@@ -100,9 +100,9 @@ def _continue_download(remote: RemoteFile, partial: Path) -> None:
     progress = tqdm(desc=remote.name, total=total, initial=start, unit="B", unit_scale=True, disable=None)
     with response, progress, partial.open("ab" if start else "wb") as file:
         while chunk := response.read1(1 << 20):
-            progress.update(file.write(chunk))
             if max(total or 0, file.tell()) > MAX_DOWNLOAD_BYTES:
                 raise InputError(f"{remote.url} is larger than the limit of {MAX_DOWNLOAD_BYTES:,} bytes")
+            progress.update(file.write(chunk))
         if total is not None and file.tell() < total:
             raise ConnectionError("the connection closed early")
 

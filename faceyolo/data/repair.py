@@ -15,6 +15,7 @@ ROUNDING = 0.05  # pixels by which a written fraction may miss the border
 
 def repair(table: LabelTable, findings: list[Finding]) -> list[LabelledImage]:
     """The usable pictures of `table` with clean labels in pixels."""
+    _refuse_wrong_units(table)
     sizes = np.array([_measure(picture, findings) for picture in table.pictures], np.float32).reshape(-1, 2)
     stated = [picture.stated_size or (0, 0) for picture in table.pictures]
     stated_sizes = np.array(stated, np.float32).reshape(-1, 2)
@@ -55,6 +56,16 @@ def repair(table: LabelTable, findings: list[Finding]) -> list[LabelledImage]:
         for owner, (picture, (width, height)) in enumerate(zip(table.pictures, sizes.astype(int).tolist(), strict=True))
         if width
     ]
+
+
+def _refuse_wrong_units(table: LabelTable) -> None:
+    """One odd box is repaired, but a file full of them was written to another convention."""
+    sides = table.faces.boxes[:, 2:] - table.faces.boxes[:, :2]
+    if (backward := (sides < 0).any(1)).sum() > max(1, len(sides) / 4):
+        table.refuse(backward, "many boxes have a negative size; have corners and x y w h been mixed up?")
+    in_pixels = table.pictures and table.pictures[0].stated_size != IN_FRACTIONS
+    if in_pixels and (tiny := ((sides > 0) & (sides < 1)).all(1)).sum() > len(sides) / 2:
+        table.refuse(tiny, "these look like fractions of the picture, but this format is in pixels")
 
 
 def _measure(picture: Picture, findings: list[Finding]) -> tuple[int, int]:

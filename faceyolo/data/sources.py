@@ -9,7 +9,7 @@ from faceyolo.data.formats.coco import read_coco
 from faceyolo.data.formats.table import LabelTable, find_picture_folder
 from faceyolo.data.formats.text import is_picture_name, read_lines
 from faceyolo.data.formats.wider import merge_official, read_official, read_retinaface
-from faceyolo.data.formats.yolo import read_yolo
+from faceyolo.data.formats.yolo import read_yolo, unused_label_files
 from faceyolo.data.report import Finding
 from faceyolo.errors import InputError
 
@@ -17,6 +17,7 @@ SPLIT_FOLDERS = {
     "train": ("WIDER_train", "train", "images/train"),
     "val": ("WIDER_val", "val", "valid", "images/val", "images/valid"),
 }
+WIDER_EVENT = re.compile(r"\d+--")
 LANDMARK_LISTS = ("label.txt", "labelv2.txt")
 COCO_FILES = ("annotations.json", "_annotations.coco.json")
 GROUND_TRUTH_FILES = tuple(f"wider_{part}_val.mat" for part in ("face", "easy", "medium", "hard"))
@@ -69,7 +70,9 @@ def _read_folder(folder: Path, landmarks: int | None, findings: list[Finding]) -
             return boxes
         if coco := next((split / name for name in COCO_FILES if (split / name).is_file()), None):
             return read_coco(coco, landmarks)
-    return _read_pictures(folder, _pictures_under(folder), landmarks, findings)
+    table = _read_pictures(folder, _pictures_under(folder), landmarks, findings)
+    findings += [Finding("label files without a picture", path) for path in unused_label_files(table)]
+    return table
 
 
 def _find_landmark_list(split: Path) -> Path | None:
@@ -114,7 +117,7 @@ def _listed_pictures(path: Path, lines: list[str], findings: list[Finding]) -> l
     names: dict[str, None] = {}
     for number, line in enumerate(lines, 1):
         if line and not line.startswith("#"):
-            name = line.strip('"').replace("\\", "/")  # Explorer's "Copy as path" adds the quotes
+            name = line.strip('"').replace("\\", "/").removeprefix("./")  # Explorer's "Copy as path" adds the quotes
             if not is_picture_name(name):
                 raise InputError(f"{path}:{number}: expected the path of a picture, as on the other lines")
             if name in names:
@@ -126,7 +129,7 @@ def _listed_pictures(path: Path, lines: list[str], findings: list[Finding]) -> l
 
 def find_ground_truth(picture: Path) -> Path | None:
     """The folder of the .mat files, if this validation picture is laid out as WIDER's: <split>/images/<event>/."""
-    if not re.match(r"\d+--", picture.parent.name):
+    if not WIDER_EVENT.match(picture.parent.name):
         return None
     layouts = ("ground_truth", "gt", "eval_tools/ground_truth")
     places = [top / layout for top in picture.parents[1:4] for layout in layouts]

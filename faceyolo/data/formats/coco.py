@@ -38,10 +38,11 @@ class _Annotation(TypedDict):
 class _Category(TypedDict):
     id: int
     name: str
+    supercategory: NotRequired[str | None]
 
 
 class _Document(TypedDict):
-    images: list[_Image]
+    images: Annotated[list[_Image], Field(fail_fast=True)]
     annotations: Annotated[list[_Annotation], Field(fail_fast=True)]
     categories: Annotated[list[_Category], Field(min_length=1, max_length=MAX_CLASSES)]
 
@@ -54,7 +55,7 @@ def read_coco(path: Path, landmarks: int | None) -> LabelTable:
         place = "".join(f"{part}." for part in problem["loc"]).removesuffix(".") or "the file"
         raise InputError(f"{path} is not COCO JSON; {place}: {problem['msg']}") from None
     images, rows = document["images"], document["annotations"]
-    categories = sorted(document["categories"], key=lambda category: category["id"])
+    categories = _classes(document)
     owners = {str(image["id"]): owner for owner, image in enumerate(images)}
     classes = {category["id"]: label for label, category in enumerate(categories)}
     if len(owners) < len(images) or len(classes) < len(categories):
@@ -84,6 +85,15 @@ def read_coco(path: Path, landmarks: int | None) -> LabelTable:
         points = np.array([row["keypoints"] for row in rows if row.get("keypoints")], np.float32).reshape(-1, count, 3)
         faces.landmarks[lengths > 0], faces.visible[lengths > 0] = points[..., :2], points[..., 2] > 0
     return table
+
+
+def _classes(document: _Document) -> list[_Category]:
+    """The categories in order of id, without the unused heading that Roboflow puts above them."""
+    categories = sorted(document["categories"], key=lambda category: category["id"])
+    first, *others = categories
+    is_heading = others and all(other.get("supercategory") == first["name"] for other in others)
+    is_used = any(row["category_id"] == first["id"] for row in document["annotations"])
+    return others if is_heading and first.get("supercategory") == "none" and not is_used else categories
 
 
 def _size(image: _Image) -> tuple[float, float] | None:

@@ -68,7 +68,7 @@ def read_retinaface(path: Path, lines: list[str], landmarks: int | None, folder:
     for number, line in enumerate(lines, 1):
         if line.startswith("#"):
             name = line[1:].strip()
-            sized = _SIZED_NAME.fullmatch(name) if name[-1:].isdigit() and len(name) < 5000 else None
+            sized = _SIZED_NAME.fullmatch(name) if name[-1:].isdigit() else None
             name, size = (sized[1], (float(sized[2]), float(sized[3]))) if sized else (name, None)
             comment = 0 if is_picture_name(name) else number
             if not comment:

@@ -1,6 +1,7 @@
 """One text file a picture: `class cx cy w h` in fractions, then landmarks as x y pairs or x y v triples."""
 
 import os
+from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
@@ -48,8 +49,9 @@ def read_yolo(paths: list[Path], landmarks: int | None, findings: list[Finding])
             faces.landmarks[indices] = points[..., :2]
             faces.visible[indices] = (points >= 0).all(2) & (points[..., 2:] > 0).all(2)
             bad_flag[indices] = (points[..., 2:] > 2).any((1, 2))
-    in_pixels |= (faces.landmarks[..., :2] * faces.visible[..., None] > LARGEST_FRACTION).any((1, 2))
-    table.refuse((classes % 1 != 0) | (classes < 0) | (classes >= MAX_CLASSES), _BAD_CLASS)
+    in_pixels |= (faces.landmarks * faces.visible[..., None] > LARGEST_FRACTION).any((1, 2))
+    bad_class = (classes % 1 != 0) | (classes < 0) | (classes >= MAX_CLASSES)
+    table.refuse(bad_class, f"the first value must be the class, a whole number from 0 to {MAX_CLASSES - 1}")
     table.refuse(
         in_pixels, "these look like pixels; divide x and width by the picture's width, y and height by its height"
     )
@@ -58,7 +60,18 @@ def read_yolo(paths: list[Path], landmarks: int | None, findings: list[Finding])
     return table
 
 
-_BAD_CLASS = f"the first value must be the class, a whole number from 0 to {MAX_CLASSES - 1}"
+def unused_label_files(table: LabelTable) -> list[Path]:
+    """Text files among the table's label files that belong to none of its pictures."""
+    used = defaultdict(set)
+    for picture in table.pictures:
+        if picture.source != picture.path:
+            used[picture.source.parent].add(picture.source.name)
+    return [
+        folder / name
+        for folder, names in used.items()
+        for name in sorted(set(os.listdir(folder)) - names - {"classes.txt"})  # noqa: PTH208 (quicker on strings)
+        if name.endswith(".txt") and not name.startswith(".")
+    ]
 
 
 def label_paths(picture: Path) -> list[Path]:
