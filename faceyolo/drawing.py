@@ -87,7 +87,7 @@ def _draw_points(canvas: np.ndarray, points: np.ndarray, visible: np.ndarray | N
     shown = np.isfinite(points).all(axis=1) & (True if visible is None else np.asarray(visible, bool))
     crowding = max(1.0, len(points) / 5) ** 0.25
     radius = min(side, max(canvas.shape)) ** 0.75 / 14 / crowding * (1 << _FRACTION_BITS)
-    for index in np.flatnonzero(shown):
+    for index in np.flatnonzero(shown).tolist():
         colour = POINT_COLOURS[index % len(POINT_COLOURS)]
         cv2.circle(canvas, _fixed(points[index]), round(radius), colour, cv2.FILLED, cv2.LINE_AA, _FRACTION_BITS)
 
@@ -105,8 +105,7 @@ def _draw_tag(canvas: np.ndarray, text: str, boxes: np.ndarray, index: int, colo
     left = max(0, min(round(x1 - thickness / 2 - 0.5), canvas.shape[1] - width))
     top = max(0, round(y1) - height)
     covered = (boxes[:, :2] < (left + width, top + height)).all(axis=1) & (boxes[:, 2:] > (left, top)).all(axis=1)
-    covered[index] = False
-    if not covered.any():
+    if not np.delete(covered, index).any():
         cv2.rectangle(canvas, (left, top), (left + width, top + height), colour, cv2.FILLED)
         cv2.putText(canvas, text, (left + margin, top + height - margin), _FONT, scale, _INK, weight, cv2.LINE_AA)
 

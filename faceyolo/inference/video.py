@@ -11,7 +11,8 @@ import numpy as np
 from faceyolo.errors import InputError
 
 VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp", ".ogv", ".mts", ".m2ts"}
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".3gp", ".ogv"}
+    | {".ts", ".mts", ".m2ts", ".vob", ".mxf", ".h264", ".hevc", ".mjpeg"}
 )
 ASSUMED_FPS = 30.0  # for cameras and streams that report no believable rate
 

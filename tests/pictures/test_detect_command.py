@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 from faceyolo.images import read_image, write_image
+from faceyolo.inference.viewer import require_display
 
 RUN = Path("runs/detect/exp")
 ADD_TO_RUN = ("--exist-ok", "--source")
@@ -146,6 +148,16 @@ def test_viewing_without_a_display(detect, scene, monkeypatch, capsys):
         monkeypatch.delenv(name, raising=False)
     write_image("a.png", scene())
     assert detect("--source", "a.png", "--view-img") == (1, None) and "no display" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb")
+def test_a_working_display_is_accepted(monkeypatch):
+    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE) as server:
+        try:
+            monkeypatch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
+            assert require_display() is None
+        finally:
+            server.terminate()
 
 
 def test_viewing_stops_at_q(detect, clip, monkeypatch):

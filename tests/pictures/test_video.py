@@ -40,6 +40,11 @@ def test_ten_frames_in_ten_frames_out(detect, clip, name, output):
     assert len(list((RUN / "crops" / output).iterdir())) == 10
 
 
+def test_a_transport_stream_is_a_video(detect, clip):
+    status, records = detect("--source", clip("v.ts", fps=25))
+    assert (status, len(records), played(RUN / "v.mp4")[1]) == (0, 10, 25)
+
+
 @pytest.mark.parametrize("size", [(64, 48), (65, 49)])
 @pytest.mark.parametrize("fps", [30000 / 1001, 200 / 3, 0.5])
 def test_any_rate_and_size_is_kept(tmp_path, size, fps):
