@@ -109,7 +109,7 @@ def find_heads(photos: dict[str, Path], labels: Path) -> list[Head]:
 
 
 def is_one_close_up(faces: Faces, side: int) -> bool:
-    return len(faces) == 1 and box_iou(faces.boxes[0], np.array([0, 0, side, side])) > MIN_IOU
+    return len(faces) == 1 and float(box_iou(faces.boxes[0], np.array([0, 0, side, side]))) > MIN_IOU
 
 
 def sight(detect: Detect, head: Head, photo: np.ndarray, degrees: float) -> Sighting | None:
@@ -204,12 +204,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     detector.conf = min(LOWEST_SCORE, *thresholds)
 
     results = []
-    if heads := evenly_spaced(find_heads(photos, find_ground_truth(args.data) / BOXES_FILE), args.faces):
+    labels = find_ground_truth(args.data) / BOXES_FILE
+    if args.faces and (heads := evenly_spaced(find_heads(photos, labels), args.faces)):
         results.append((check_heads(detector, heads, thresholds), f"Faces are from {args.events} events."))
     if chosen := dict(evenly_spaced(list(photos.items()), args.photos)):
         results.append(check_thresholds(detector, chosen, ground_truth, thresholds))
-    unchecked = {}, "False faces were not checked: name a folder of pictures with --no-people."
-    results.append(check_false_faces(detector, empty, thresholds) if empty else unchecked)
+    if empty:
+        results.append(check_false_faces(detector, empty, thresholds))
+    else:
+        results.append(({}, "False faces were not checked: name a folder of pictures with --no-people."))
 
     print("| Check |", " | ".join(f"Score over {conf:g}" for conf in thresholds), "|")
     print("|---|" + "---:|" * len(thresholds))

@@ -47,7 +47,7 @@ def run(args: Namespace) -> None:
     parts = [folder.name, *[args.events] * bool(events), *["partial"] * (scores.images < len(names)), "pr_curves.png"]
     picture = folder.parent / "_".join(parts)
     try:
-        save_curves(picture, scores, f"{folder.name}\nWIDER FACE validation: {label}")
+        save_curves(picture, scores, f"WIDER FACE validation\n{label.capitalize()}")
     except (InputError, OSError) as error:
         print(f"warning: the curves were not saved: {error}", file=sys.stderr)
     else:
