@@ -13,7 +13,7 @@ from faceyolo.errors import unknown
 class Rule(Schema):
     """A family's base class derives from this; its subclasses that set `name` are the members.
 
-    A member's fields are its YAML options. Every module beside the base class's is searched, so adding a file is enough.
+    A member's fields are its YAML options. Each module beside the base class is searched, so a new file is enough.
     """
 
     name: ClassVar[str]

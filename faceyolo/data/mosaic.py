@@ -15,7 +15,7 @@ _QUADRANTS = ((-1, -1), (0, -1), (-1, 0), (0, 0))  # each picture's corner, in i
 
 
 class MosaicSampler(Sampler):
-    """Each image leads one sample an epoch. A mosaic's other three come from the same batch, so none is decoded twice."""
+    """Each image leads one sample an epoch. A mosaic's other three come from its batch, which saves decoding them."""
 
     def prepare(self) -> None:
         self.steps_per_epoch = math.ceil(len(self.images) / self.recipe.batch_size)

@@ -45,7 +45,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring the singular values of [N, rows, columns] near 1. Iterating on the small Gram matrix saves most of the work."""
+    """Bring the singular values of [N, rows, columns] near 1. Iterating on the Gram matrix is the cheaper way."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT.contiguous()
     a, b, c = NEWTON_SCHULZ
