@@ -20,8 +20,8 @@ class DataConfig(Schema):
     """The folder that `train` and `val` start from. Without them, a data set folder such as WIDER's."""
     train: list[Location] = Field(default_factory=list)
     val: list[Location] = Field(default_factory=list)
-    nc: int | None = Field(None, ge=1, le=MAX_CLASSES)
-    names: list[str] | None = Field(None, min_length=1, max_length=MAX_CLASSES)
+    nc: int | None = Field(default=None, ge=1, le=MAX_CLASSES)
+    names: list[str] | None = Field(default=None, min_length=1, max_length=MAX_CLASSES)
     kpt_shape: tuple[Annotated[int, Field(ge=1, le=MAX_LANDMARKS)], Literal[2, 3]] | None = None
     flip_idx: list[int] | None = None
     # Other tools' keys, which change nothing here. `download` is never run.

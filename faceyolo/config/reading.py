@@ -1,5 +1,6 @@
 """From YAML text to a checked schema, with errors that name the file, the key and the fix."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,7 +42,7 @@ def parse_yaml(text: str, source: object) -> Any:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{source}:{line}: holds a control character; save it as UTF-8 text") from None
-    except (ValueError, IndexError, OverflowError) as error:  # PyYAML's answer to `!!int text` or "\\UFFFFFFFF"
+    except (ValueError, IndexError, OverflowError) as error:  # as for `!!int text`
         raise InputError(f"{source} is not valid YAML: {error}") from None
 
 
@@ -50,6 +51,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, source: object) -> str:
     problem = error.problem or ""
     if text[position : position + 1] == "\t":
         problem = "YAML does not allow a tab here; use spaces"
+    elif re.search("(^|[:,-])\xa0", text[: position + 1], re.MULTILINE):
+        problem += "; there is a no-break space at or above this line, where YAML needs an ordinary one"
     elif "escape" in problem:
         problem = BACKSLASH_ADVICE
     elif error.context and error.context_mark:

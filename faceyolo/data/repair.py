@@ -24,7 +24,7 @@ def repair(table: LabelTable, findings: list[Finding]) -> list[LabelledImage]:
     keep = size[:, 0] > 0
 
     def note(rows: np.ndarray, kind: str) -> None:
-        findings.extend(Finding(kind, table.place(row)) for row in np.flatnonzero(rows & keep))
+        findings.extend(Finding(kind, table.place(row)) for row in np.flatnonzero(rows & keep).tolist())
 
     boxes = table.faces.boxes * np.tile(scale, 2)
     clipped = boxes.clip(0, np.tile(size, 2))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faceyolo import resources
 from faceyolo.data.formats.coco import read_coco
-from faceyolo.data.formats.table import LabelTable, find_picture_folder
+from faceyolo.data.formats.table import LabelTable, find_picture_folder, picture_path
 from faceyolo.data.formats.text import is_picture_name, read_lines
 from faceyolo.data.formats.wider import merge_official, read_official, read_retinaface
 from faceyolo.data.formats.yolo import read_yolo, unused_label_files
@@ -124,7 +124,7 @@ def _listed_pictures(path: Path, lines: list[str], findings: list[Finding]) -> l
                 findings.append(Finding("pictures listed twice, used once", f"{path}:{number}"))
             names[name] = None
     folder = find_picture_folder(path, names, also=[path.parent.parent, Path.cwd()])
-    return [folder / name for name in names]
+    return [picture_path(folder, name) for name in names]
 
 
 def find_ground_truth(picture: Path) -> Path | None:

@@ -34,7 +34,8 @@ def write_synthetic_wider(folder: str | Path, train: int = 256, val: int = 32, s
             event = EVENTS[index % len(EVENTS)]
             name = f"{event}/{event.replace('--', '_')}_{split}_{index}.jpg"
             pixels, faces = draw_scene(random)
-            images[name] = LabelledImage(folder / f"WIDER_{split}/images" / name, *pixels.shape[1::-1], faces)
+            height, width = pixels.shape[:2]
+            images[name] = LabelledImage(folder / f"WIDER_{split}/images" / name, width, height, faces)
             write_image(images[name].path, pixels)
         (folder / f"WIDER_{split}/label.txt").write_text(format_retinaface(images))
         official_list(folder, split).parent.mkdir(exist_ok=True)
@@ -59,7 +60,7 @@ def draw_scene(random: np.random.Generator) -> tuple[np.ndarray, Annotations]:
             )
 
     faces, placed = blank_faces(int(random.integers(1, 6)), len(FEATURES)), 0
-    for face_height in np.sort(np.exp(random.uniform(*np.log(FACE_HEIGHTS), len(faces))))[::-1]:
+    for face_height in np.sort(np.exp(random.uniform(*np.log(FACE_HEIGHTS), size=len(faces))))[::-1]:
         radii = face_height / 2 * np.array([random.uniform(0.74, 0.9), 1])
         for centre in random.uniform(radii[1] + 1, np.array([width, height]) - radii[1] - 1, (8, 2)):
             boxes = faces.boxes[:placed]

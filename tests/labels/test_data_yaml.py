@@ -105,6 +105,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     [
         ("a: 1\nb: 2\na: 3", "f:3: 'a' was already set on line 1"),
         ("a:\n\t- 1", "f:2: .*tab"),
+        ("a:\xa01\nb: 2", "f:2: .*no-break space"),
         ("a:\t1", "f:1: .*tab"),
         ('a: "C:\\data"', "f:1: .*backslash"),
         ('a: "C:\\Users"', "f:1: .*backslash"),

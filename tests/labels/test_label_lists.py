@@ -62,6 +62,12 @@ def test_scrfd_rows_are_corners(lay_out, picture):
     assert image.faces.visible.sum(1).tolist() == [5, 0, 0]
 
 
+@pytest.mark.parametrize(("stored", "listed"), [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_names_from_a_mac(lay_out, stored, listed):
+    (image,) = load_dataset(lay_out({f"{stored}.jpg": None, "label.txt": f"# {listed}.jpg\n1 2 3 4"})).train
+    assert image.faces.boxes.tolist() == [[1, 2, 4, 6]]
+
+
 def test_resized_turned_and_missing_pictures(lay_out):
     rows = "# a.jpg 400 200\n20 20 40 60\n# b.jpg 100 200\n1 1 5 5\n# gone.jpg 200 100\n1 1 1 1"
     dataset, findings = read_dataset(lay_out({"a.jpg": None, "b.jpg": None, "labelv2.txt": rows}))

@@ -10,7 +10,15 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from faceyolo.config.model import MAX_CLASSES, MAX_LANDMARKS
-from faceyolo.data.formats.table import LabelTable, Picture, blank_faces, corner_and_size, corners, find_picture_folder
+from faceyolo.data.formats.table import (
+    LabelTable,
+    Picture,
+    blank_faces,
+    corner_and_size,
+    corners,
+    find_picture_folder,
+    picture_path,
+)
 from faceyolo.data.formats.text import MAX_FILE_BYTES, MAX_VALUE
 from faceyolo.data.records import LabelledImage
 from faceyolo.errors import InputError
@@ -66,7 +74,7 @@ def read_coco(path: Path, landmarks: int | None) -> LabelTable:
     lengths = np.array([len(row.get("keypoints") or ()) for row in rows], int)
     count = landmarks or int(lengths.max(initial=0)) // 3
     table = LabelTable(
-        [Picture(folder / name, path, _size(image)) for name, image in zip(names, images, strict=True)],
+        [Picture(picture_path(folder, name), path, _size(image)) for name, image in zip(names, images, strict=True)],
         np.array([owners.get(str(row["image_id"]), -1) for row in rows], int),
         np.arange(len(rows)),
         blank_faces(len(rows), count),

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,6 +76,14 @@ def corner_and_size(xyxy: np.ndarray) -> np.ndarray:
     return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
 
 
+def picture_path(folder: Path, name: str) -> Path:
+    """`folder / name`. A Mac may store é or 지 in several code points where the list has one, or the reverse."""
+    if name.isascii():
+        return folder / name
+    spellings = [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+    return next(filter(os.path.exists, (folder / spelling for spelling in spellings)), folder / name)
+
+
 def find_picture_folder(source: Path, names: Iterable[str], also: Iterable[Path] = ()) -> Path:
     """The folder that the picture names in the list at `source` start from: the first that holds one of them."""
     beside, above = source.parent, source.parent.parent
@@ -85,7 +94,7 @@ def find_picture_folder(source: Path, names: Iterable[str], also: Iterable[Path]
     relative = [name for name in names if not os.path.isabs(name)]  # noqa: PTH117 (quicker on strings)
     for name in relative:
         for folder in folders:
-            if os.path.isfile(folder / name):  # noqa: PTH113 (never raises)
+            if os.path.isfile(picture_path(folder, name)):  # noqa: PTH113 (never raises)
                 return folder
     if relative:
         raise InputError(f"{source}: none of its pictures was found; {relative[0]!r} is not in {beside} or {places[0]}")

@@ -16,6 +16,7 @@ from faceyolo.data.formats.table import (
     corner_and_size,
     corners,
     find_picture_folder,
+    picture_path,
     with_landmark_count,
 )
 from faceyolo.data.formats.text import format_rows, is_picture_name, parse_rows
@@ -106,7 +107,7 @@ def _tabulate(
         if sizes.setdefault(name, block.size) != block.size:
             raise InputError(f"{path}:{block.line}: {name} was listed before with another size")
     folder = folder or find_picture_folder(path, sizes)
-    pictures = [Picture(folder / name, path, size) for name, size in sizes.items()]
+    pictures = [Picture(picture_path(folder, name), path, size) for name, size in sizes.items()]
     index = {name: owner for owner, name in enumerate(sizes)}
     owners = np.repeat(np.array([index[name] for name in names], int), [len(block.rows) for block in blocks])
     numbers = [number for block in blocks for number in block.rows]
