@@ -84,8 +84,8 @@ class FaceDetector:
     @overload
     def __call__(self, images: list[Any] | tuple[Any, ...]) -> list[Faces]: ...
     def __call__(self, images: Any) -> Faces | list[Faces]:
-        """The faces, best first, of a path, BGR array or PIL image, or of each one in a list."""
-        if not isinstance(images, list | tuple):
+        """The faces, best first, of a path, BGR array or PIL image, or of each one in a list or batch."""
+        if not (isinstance(images, list | tuple) or (isinstance(images, np.ndarray) and images.ndim == 4)):
             return self._detect(read_image(images), one_core=False)
         results = []
         for detection in self.map(images):
@@ -108,8 +108,8 @@ class FaceDetector:
         pool = ThreadPoolExecutor(workers)
         pending: deque[Future[Detection]] = deque()
         try:
-            for item in items:
-                pending.append(pool.submit(work, item))
+            for future in _submitted(pool, work, items):
+                pending.append(future)
                 while pending and (len(pending) > 2 * workers or pending[0].done()):
                     yield pending.popleft().result()
             while pending:
@@ -136,12 +136,12 @@ class FaceDetector:
         """One pass over the whole picture and, if that is not at the wanted size, passes over its tiles."""
         fixed, own_side = self.backend.info.input_size, max(image.shape[:2])
         wanted = max(1, round((self.img_size or own_side) * scale))
-        if self.tile or wanted > (max(DEFAULT_IMG_SIZE, *fixed) if fixed else MAX_TILE):
-            tile = min([self.tile or MAX_TILE // 2, *(fixed or [])])
-            tiled_side = max(wanted, round(own_side * scale)) if self.tile else wanted
-            tiles = list(search_tiles(image, tiled_side, tile, find))
-            return [*tiles, find(image, min(wanted, tile))]
-        return [find(image, wanted)]
+        if not self.tile and wanted <= (max(DEFAULT_IMG_SIZE, *fixed) if fixed else MAX_TILE):
+            return [find(image, wanted)]
+        tile = min([self.tile or MAX_TILE // 2, *(fixed or [])])
+        finest = max(wanted, round(own_side * scale)) if self.tile else wanted
+        whole = min(wanted, tile, round(DEFAULT_IMG_SIZE * scale))
+        return [*search_tiles(image, finest, whole, tile, find), find(image, whole)]
 
     def _find(self, image: np.ndarray, long_side: int = 0, *, one_core: bool) -> Faces:
         """Run the network once."""
@@ -151,6 +151,17 @@ class FaceDetector:
             letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]))
         faces = self.backend.candidates(letterbox.apply(image), self.conf, one_core)
         return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)
+
+
+def _submitted(pool: ThreadPoolExecutor, work: Callable[[Any], Detection], items: Iterable[Any]) -> Iterator[Future]:
+    """A job for each item. If `items` breaks off, as a stream can, its error waits its turn behind earlier results."""
+    try:
+        for item in items:
+            yield pool.submit(work, item)
+    except Exception as error:
+        failed: Future = Future()
+        failed.set_exception(error)
+        yield failed
 
 
 def _check_range(name: str, value: Any, low: int, high: int, whole: bool = False) -> None:

@@ -16,6 +16,7 @@ from faceyolo.inference.device import core_count
 
 METADATA_KEY = "faceyolo"
 FORMAT = 1
+MAX_THREADS = 8  # for one picture, whose layers are too small to share out further
 
 
 def metadata_text(info: ModelInfo) -> str:
@@ -45,7 +46,7 @@ class OnnxBackend:
     def __init__(self, model: bytes, source: Path | str) -> None:
         self._model = model
         try:
-            self.session = open_session(model, core_count())
+            self.session = open_session(model, min(core_count(), MAX_THREADS))
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{source} is damaged or is not an ONNX model: {str(error)[:200]}") from None
         self.info = _read_info(self.session, source)

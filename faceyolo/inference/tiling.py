@@ -27,9 +27,11 @@ def tile_spans(length: int, tile: int) -> list[tuple[int, int]]:
     return [(start, start + size) for start in starts]
 
 
-def search_tiles(image: np.ndarray, long_side: int, tile: int, find: Callable[[np.ndarray], Faces]) -> Iterator[Faces]:
-    """Yield each tile's faces in the picture's pixels: at `long_side`, then ever coarser while it exceeds one tile."""
-    while long_side > tile:
+def search_tiles(
+    image: np.ndarray, long_side: int, coarsest: int, tile: int, find: Callable[[np.ndarray], Faces]
+) -> Iterator[Faces]:
+    """Yield each tile's faces in the picture's pixels: at `long_side`, then at ever smaller ones above `coarsest`."""
+    while long_side > coarsest:
         level = Letterbox.fit((image.shape[1], image.shape[0]), long_side)
         resized = resize(image, level.resized)
         width, height = level.resized

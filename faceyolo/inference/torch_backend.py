@@ -1,6 +1,7 @@
 """Running a network on PyTorch."""
 
 import math
+import warnings
 from dataclasses import replace
 from threading import Lock
 
@@ -87,7 +88,12 @@ class TorchBackend:
     def _replay(self, pixels: Tensor) -> Predictions:
         with torch.cuda.device(self.device):
             if pixels.shape not in self._graphs:
-                self._graphs[pixels.shape] = self._record(pixels.to(self.device))
+                try:
+                    self._graphs[pixels.shape] = self._record(pixels.to(self.device))
+                except RuntimeError as error:
+                    warnings.warn(f"running without CUDA graphs, which is slower: {error}", stacklevel=1)
+                    self._graph_limit = 0
+                    return self._predict(pixels.to(self.device))
             graph, recorded_pixels, predictions = self._graphs[pixels.shape]
             recorded_pixels.copy_(pixels)
             graph.replay()

@@ -1,0 +1,75 @@
+import re
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from faceyolo import FaceDetector
+from faceyolo.cli import run_command
+from faceyolo.data.synthetic import write_synthetic_wider
+from faceyolo.inference import exporting, tuning
+from faceyolo.inference.conversion import convert
+from faceyolo.inference.onnx_backend import OnnxBackend
+from faceyolo.inference.quantisation import weight_steps
+
+
+def worst_pair(levels):
+    ordered = np.sort(levels.reshape(len(levels), -1).astype(int), axis=1)
+    return max(ordered[:, -2:].sum(axis=1).max(), -ordered[:, :2].sum(axis=1).min())
+
+
+def test_a_towering_weight_keeps_nearly_eight_bits():
+    weights = np.float32([[1.2, 0.07, -0.5, -0.5], [0.1, 0.1, -1.27, -1.27]])
+    assert weight_steps(weights) == pytest.approx([0.01, 0.02])
+
+
+@given(st.integers(0, 1000), st.integers(1, 30))
+def test_no_pair_of_weights_can_saturate(seed, count):
+    weights = np.random.default_rng(seed).standard_cauchy((8, count)).astype(np.float32)
+    weights[0] = 0
+    levels = np.round(weights / weight_steps(weights)[:, None])
+    assert 255 * worst_pair(levels) < 2**15 and np.abs(levels).max() <= 127
+
+
+def test_the_trunk_is_int8_and_the_output_layers_are_not(untrained, photo, monkeypatch):
+    network, canvas = untrained(), photo[:256, 128:384].copy()
+    tuned = tuning.tune(convert(network, fast=True), [canvas])
+    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tuned.graph.initializer}
+    kernels = [values for values in constants.values() if values.ndim == 4]
+    assert sum(kernel.dtype == np.float32 for kernel in kernels) == len(network.head.m)
+    assert max(worst_pair(kernel) for kernel in kernels if kernel.dtype == np.int8) <= 128
+    assert "Resize" not in {node.op_type for node in tuned.graph.node}
+
+    monkeypatch.setattr(tuning, "_upsample_by_copying", lambda graph: None)
+    models = tuned, tuning.tune(convert(network, fast=True), [canvas]), tuning.tune(convert(network, fast=True))
+    found, resized, exact = (OnnxBackend(m.SerializeToString(), "").candidates(canvas[:128], 0, True) for m in models)
+    assert np.array_equal(found.boxes, resized.boxes)
+    assert np.abs(found.landmarks - exact.landmarks).mean() < 0.05
+    assert np.corrcoef(found.scores, exact.scores)[0, 1] > 0.95
+
+
+def test_quantising_released_weights_reports_wider_ap(released, wider_sample, photo, tmp_path, monkeypatch, capsys):
+    calibrated, to_int8 = [], exporting.to_int8
+    monkeypatch.setattr(exporting, "CALIBRATION_IMAGES", 16)
+    monkeypatch.setattr(exporting, "to_int8", lambda *args: calibrated.extend(args[1]) or to_int8(*args))
+    flags = ["--weights", shutil.copy(released, tmp_path), "--int8", "--data", wider_sample, "--img", 192, 256]
+    assert run_command("export", list(map(str, flags))) == 0
+    assert len(set(calibrated)) == 16 and all("train" in path.parts[-4] for path in calibrated)
+    before, after, change = map(float, re.search(r"easy AP(.*)", capsys.readouterr().out)[1].split())
+    assert before > 50 and abs(change) < 5 and after - before == pytest.approx(change, abs=0.02)
+    faces = FaceDetector(tmp_path / "yolov5n-0.5-int8.onnx")(photo)
+    assert faces.boxes == pytest.approx(np.array([[170, 113, 360, 337]]), abs=20)
+
+
+def test_other_data_reports_map_and_never_calibrates_on_validation_images(checkpoint, tmp_path, capsys):
+    write_synthetic_wider(tmp_path / "set", train=3, val=2)
+    shutil.rmtree(tmp_path / "set/ground_truth")
+    flags = ["--weights", str(checkpoint), "--int8", "--fast", "--img", "64", "--data"]
+    assert run_command("export", [*flags, str(tmp_path / "set")]) == 0
+    assert "mAP@.5" in capsys.readouterr().out and (tmp_path / "small-fast-int8.onnx").exists()
+    (tmp_path / "same.yaml").write_text("train: set/WIDER_val\nval: set/WIDER_val\n")
+    assert run_command("export", [*flags, str(tmp_path / "same.yaml")]) == 1
+    assert "calibrates on training images" in capsys.readouterr().err
