@@ -60,7 +60,8 @@ def draw_scene(random: np.random.Generator) -> tuple[np.ndarray, Annotations]:
             )
 
     faces, placed = blank_faces(int(random.integers(1, 6)), len(FEATURES)), 0
-    for face_height in np.sort(np.exp(random.uniform(*np.log(FACE_HEIGHTS), size=len(faces))))[::-1]:
+    smallest, largest = np.log(FACE_HEIGHTS)
+    for face_height in np.sort(np.exp(random.uniform(smallest, largest, len(faces))))[::-1]:
         radii = face_height / 2 * np.array([random.uniform(0.74, 0.9), 1])
         for centre in random.uniform(radii[1] + 1, np.array([width, height]) - radii[1] - 1, (8, 2)):
             boxes = faces.boxes[:placed]
