@@ -20,6 +20,8 @@ COMMANDS = {
     "landmarks": "score landmarks point by point",
     "check": "report on a data set before training",
     "convert": "write labels in another format",
+    "anchors": "fit anchors to a data set by k-means",
+    "pretrain": "train a backbone as a classifier",
     "download": "get WIDER FACE",
 }
 

@@ -1,6 +1,7 @@
 """The modules that rows of a model YAML can name. A new one is a `Block` subclass and a line in `BLOCKS`."""
 
 from faceyolo.models.blocks.base import Block
+from faceyolo.models.blocks.classic import Passthrough, ResNetBlock
 from faceyolo.models.blocks.convolutions import Conv, DWConv, Focus, RepConv, StemBlock
 from faceyolo.models.blocks.csp import C3, SPP, SPPF, Bottleneck, BottleneckCSP
 from faceyolo.models.blocks.mobile import BlazeBlock, DoubleBlazeBlock, ShuffleV2Block
@@ -20,6 +21,8 @@ BLOCKS: dict[str, type[Block]] = {
     "ShuffleV2Block": ShuffleV2Block,
     "BlazeBlock": BlazeBlock,
     "DoubleBlazeBlock": DoubleBlazeBlock,
+    "ResNetBlock": ResNetBlock,
+    "Passthrough": Passthrough,
     "Concat": Concat,
     "Add": Add,
     "nn.Upsample": Upsample,
