@@ -52,10 +52,15 @@ class QualityFocal(Term):
     """Li et al.'s quality focal loss: the class score learns the IoU, and priors that are nearly right weigh little."""
 
     name = "quality_focal"
+    beta: NonNegativeFloat = 2.0
+    """How strongly; 0 leaves plain cross-entropy."""
 
     def __call__(self, rows: TargetRows, average: Average) -> Tensor:
         logits, wanted = rows.predictions.class_logits, rows.per_class(rows.iou())
-        return average.over_priors((cross_entropy(logits, wanted) * (logits.sigmoid() - wanted).square()).sum(-1))
+        losses = cross_entropy(logits, wanted)
+        if self.beta:
+            losses = losses * (logits.sigmoid() - wanted).abs().clamp(min=1e-12) ** self.beta
+        return average.over_priors(losses.sum(-1))
 
 
 def cross_entropy(logits: Tensor, wanted: Tensor, positive_weight: float = 1, focal_gamma: float = 0) -> Tensor:
