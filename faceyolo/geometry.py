@@ -3,6 +3,7 @@
 Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1).
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,9 +42,9 @@ class Letterbox:
         return cls(source, (width, height), (round_up(width, multiple), round_up(height, multiple)))
 
     @classmethod
-    def into(cls, source: tuple[int, int], canvas: tuple[int, int]) -> Self:
-        """Scale as far as a given canvas allows."""
-        scale = min(canvas[0] / source[0], canvas[1] / source[1])
+    def into(cls, source: tuple[int, int], canvas: tuple[int, int], long_side: float = math.inf) -> Self:
+        """Scale to `long_side`, or as far as a given canvas allows."""
+        scale = min(canvas[0] / source[0], canvas[1] / source[1], long_side / max(source))
         return cls(source, _scaled(source, scale), canvas)
 
     @property

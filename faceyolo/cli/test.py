@@ -26,7 +26,7 @@ def add_arguments(parser: Parser) -> None:
     )
     add("--img-size", type=within(int, 0), default=640, help="long side; 0 is the image's own (default: %(default)s)")
     add("--conf-thres", type=within(float, 0, 1), default=0.02, help="lowest score kept (default: %(default)s)")
-    add("--iou-thres", type=within(float, 0, 1), default=0.5, help="overlap for NMS (default: %(default)s)")
+    add("--iou-thres", type=within(float, 0, 1), help="overlap for NMS (default: the model's; 0.5 for yolov5-face)")
     add("--nms", action=argparse.BooleanOptionalAction, help="suppress overlapping boxes (default: as the model says)")
     add("--augment", action="store_true", help="pool the scales 1, 0.83 mirrored and 0.67")
     add("--tile", type=within(int, 0), help="also search each image at its own size, in tiles of this many pixels")

@@ -45,7 +45,8 @@ class FaceDetector:
     Args:
         weights: A checkpoint, an ONNX file from faceyolo, or a Network, which runs on PyTorch where it lies.
             None is the shipped model.
-        img_size: The long side that pictures are scaled to; 0 keeps their own size.
+        img_size: The long side that pictures are scaled to; 0 keeps their own size. For a model of fixed
+            size, the default stands for that size.
         conf: The score that a face must exceed. None, here and for `iou` and `nms`, is the model's own default.
         iou: The overlap above which NMS drops the weaker of two boxes.
         device: 'cpu', '0' or 'cuda:0'. None is the first CUDA GPU if there is one.
@@ -77,6 +78,8 @@ class FaceDetector:
         self.conf = info.conf if conf is None else float(conf)
         self.iou = info.iou if iou is None else float(iou)
         self.nms = info.nms if nms is None else nms
+        if info.input_size and img_size == DEFAULT_IMG_SIZE:
+            img_size = max(info.input_size)
         self.img_size, self.augment, self.tile = int(img_size), augment, int(tile or 0)
 
     @overload
@@ -136,7 +139,7 @@ class FaceDetector:
         """One pass over the whole picture and, if that is not at the wanted size, passes over its tiles."""
         fixed, own_side = self.backend.info.input_size, max(image.shape[:2])
         wanted = max(1, round((self.img_size or own_side) * scale))
-        if not self.tile and wanted <= (max(DEFAULT_IMG_SIZE, *fixed) if fixed else MAX_TILE):
+        if not self.tile and wanted <= max(fixed or [MAX_TILE]):
             return [find(image, wanted)]
         tile = min([self.tile or MAX_TILE // 2, *(fixed or [])])
         finest = max(wanted, round(own_side * scale)) if self.tile else wanted
@@ -144,11 +147,13 @@ class FaceDetector:
         return [*search_tiles(image, finest, whole, tile, find), find(image, whole)]
 
     def _find(self, image: np.ndarray, long_side: int = 0, *, one_core: bool) -> Faces:
-        """Run the network once."""
+        """Run the network once, on the picture scaled to `long_side` if that is given."""
         info, source = self.backend.info, (image.shape[1], image.shape[0])
-        letterbox = Letterbox.fit(source, long_side or max(source), info.stride)
+        long_side = long_side or max(source)
         if info.input_size:
-            letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]))
+            letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]), long_side)
+        else:
+            letterbox = Letterbox.fit(source, long_side, info.stride)
         faces = self.backend.candidates(letterbox.apply(image), self.conf, one_core)
         return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)
 

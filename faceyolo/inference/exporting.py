@@ -25,7 +25,7 @@ from faceyolo.inference.quantisation import quantise
 from faceyolo.inference.tuning import tune
 
 CALIBRATION_IMAGES = 128
-SCORING_CONF, SCORING_IOU = 0.02, 0.5  # as test_widerface.py
+SCORING_CONF = 0.02  # as test_widerface.py
 
 
 def check_target(target: Path, weights: Path, fast: bool) -> None:
@@ -75,7 +75,7 @@ def to_int8(model: onnx.ModelProto, paths: list[Path], shape: tuple[int, int, in
 
 def accuracy(path: Path, dataset: Dataset, img_size: int) -> dict[str, float]:
     """Percentages on the validation images: WIDER AP where its ground truth is at hand, else mAP."""
-    detector = FaceDetector(path, img_size, SCORING_CONF, SCORING_IOU)
+    detector = FaceDetector(path, img_size, SCORING_CONF)
     detections = detector.map(dataset.val, lambda image: read_image(image.path))
     progress = tqdm(detections, "scoring", len(dataset.val), unit="image", disable=None, leave=False)
     nothing = Faces.empty(detector.backend.info.landmarks, detector.names)

@@ -24,7 +24,7 @@ class RowsGraph(nn.Module):
         if predictions.score_rule is quality_times_class_scores:
             objectness, classes = quality_scores(predictions), class_scores(predictions)
         elif self.network.config.nc == 1:
-            objectness, classes = scores, torch.ones_like(scores)
+            objectness, classes = scores, scores.clamp(1, 1)  # ones_like would fix the traced batch size
         else:
             objectness = scores.amax(-1, keepdim=True)
             classes = scores / objectness.clamp(min=1e-30)

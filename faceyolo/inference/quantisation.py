@@ -1,6 +1,7 @@
-"""Static int8 for ONNX Runtime, with the same results on every CPU."""
+"""Static int8 for ONNX Runtime, safe from saturation on every CPU."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,7 +30,15 @@ def weight_steps(weights: np.ndarray) -> np.ndarray:
     """
     ordered = np.sort(weights.reshape(len(weights), -1), axis=1)
     reach = np.maximum(ordered[:, -2:].clip(min=0).sum(axis=1), -ordered[:, :2].clip(max=0).sum(axis=1))
-    return np.maximum(reach / 127, 1e-8).astype(np.float32)
+    return np.maximum(reach / 126, 1e-8).astype(np.float32)  # rounding may add a step to each
+
+
+def weight_levels(weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Whole numbers of steps that keep each spatial kernel's sum: neighbouring inputs are alike, so errors cancel."""
+    exact = weights.reshape(*weights.shape[:2], -1) / steps[:, None, None]
+    floors = np.floor(exact)
+    ranks = (floors - exact).argsort(axis=2).argsort(axis=2)  # 0 for the largest remainder
+    return (floors + (ranks < (exact - floors).sum(axis=2, keepdims=True).round())).reshape(weights.shape)
 
 
 def trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
@@ -45,14 +54,15 @@ def trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 def quantise(model: onnx.ModelProto, feeds: Iterable[dict[str, np.ndarray]], input_step: float) -> onnx.ModelProto:
     """The model with an int8 trunk, whose activation ranges are those seen on `feeds`."""
+    model = deepcopy(model)
     nodes = [node for node in trunk(model.graph) if node.op_type in QUANTISED_OPERATORS]
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
     overrides = {"input": [{"scale": np.array(input_step, np.float32), "zero_point": np.array(0, np.uint8)}]}
-    for name in (node.input[1] for node in nodes if node.op_type == "Conv"):
-        overrides[name] = [
-            {"axis": 0, "scale": np.array(step), "zero_point": np.array(0, np.int8)}
-            for step in weight_steps(numpy_helper.to_array(weights[name]))
-        ]
+    for name in {node.input[1] for node in nodes if node.op_type == "Conv"}:
+        kernel = numpy_helper.to_array(weights[name])
+        steps = weight_steps(kernel)
+        weights[name].CopyFrom(numpy_helper.from_array(weight_levels(kernel, steps) * steps[:, None, None, None], name))
+        overrides[name] = [{"axis": 0, "scale": np.array(step), "zero_point": np.array(0, np.int8)} for step in steps]
     with TemporaryDirectory() as folder:
         source, target = Path(folder) / "float.onnx", Path(folder) / "int8.onnx"
         add_pre_process_metadata(model)  # `convert` has folded its constants

@@ -8,6 +8,7 @@ import torch
 
 from faceyolo import FaceDetector
 from faceyolo.cli import run_command
+from faceyolo.config.model import load_model_config
 from faceyolo.inference import conversion
 from faceyolo.inference.conversion import convert
 from faceyolo.inference.onnx_backend import OnnxBackend, open_session, rows_input
@@ -77,6 +78,15 @@ def test_each_layout_gives_pytorchs_candidates(untrained, name, changes, photo, 
         assert backend.info == plain.info
         for conf in (0, 1):
             assert_same(backend.candidates(canvas, conf, True), plain.candidates(canvas, conf, True), pixels=0.1)
+
+
+def test_every_shipped_head_converts(untrained, root):
+    by_head = {load_model_config(path).head[-1].module: path for path in sorted(root.glob("models/*.yaml"))[::-1]}
+    for path in by_head.values():
+        network = untrained(path)
+        backend = OnnxBackend(tune(convert(network, fast=True)).SerializeToString(), path)
+        side = network.config.input_size or 128
+        assert len(backend.candidates(np.zeros((side, side, 3), np.uint8), 1, True)) == 0
 
 
 def test_a_static_batch_is_rounded_to_the_stride_and_opens(checkpoint, photo, capsys):

@@ -13,7 +13,7 @@ from faceyolo.data.synthetic import write_synthetic_wider
 from faceyolo.inference import exporting, tuning
 from faceyolo.inference.conversion import convert
 from faceyolo.inference.onnx_backend import OnnxBackend
-from faceyolo.inference.quantisation import weight_steps
+from faceyolo.inference.quantisation import weight_levels, weight_steps
 
 
 def worst_pair(levels):
@@ -22,15 +22,20 @@ def worst_pair(levels):
 
 
 def test_a_towering_weight_keeps_nearly_eight_bits():
-    weights = np.float32([[1.2, 0.07, -0.5, -0.5], [0.1, 0.1, -1.27, -1.27]])
+    weights = np.float32([[1.2, 0.06, -0.5, -0.5], [0.1, 0.1, -1.26, -1.26]])
     assert weight_steps(weights) == pytest.approx([0.01, 0.02])
+
+
+def test_rounding_keeps_a_kernels_sum():
+    weights = np.float32([[[[0.4, 0.3], [2.35, -1.05]]]])
+    assert weight_levels(weights, np.ones(1)).tolist() == [[[[1, 0], [2, -1]]]]
 
 
 @given(st.integers(0, 1000), st.integers(1, 30))
 def test_no_pair_of_weights_can_saturate(seed, count):
-    weights = np.random.default_rng(seed).standard_cauchy((8, count)).astype(np.float32)
+    weights = np.random.default_rng(seed).standard_cauchy((8, count, 3, 3)).astype(np.float32)
     weights[0] = 0
-    levels = np.round(weights / weight_steps(weights)[:, None])
+    levels = weight_levels(weights, weight_steps(weights))
     assert 255 * worst_pair(levels) < 2**15 and np.abs(levels).max() <= 127
 
 

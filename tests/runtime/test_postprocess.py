@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torchvision.ops import batched_nms
 
 from faceyolo import Faces
-from faceyolo.inference import postprocess
+from faceyolo.inference import nms, postprocess
 
 
 def faces_at(boxes, scores, labels=None):
@@ -22,8 +22,8 @@ def test_suppression_is_greedy_and_within_a_class():
     assert len(postprocess.suppress(faces, 0.54)) == 4
 
 
-@given(st.integers(0, 1000), st.sampled_from([0, 0.1, 0.5, 0.8, 1]), st.booleans())
-def test_both_ways_of_suppressing_equal_torchvision(seed, iou, as_crowd):
+@given(st.integers(0, 1000), st.sampled_from([0, 0.1, 0.5, 0.8, 1]), st.sampled_from([1, 16, 512]))
+def test_suppression_equals_torchvisions(seed, iou, batch):
     random = np.random.default_rng(seed)
     corners = random.uniform(-30, 60, (300, 2))
     boxes = np.hstack([corners, corners + np.exp(random.uniform(1, 4.5, (300, 2)))])
@@ -32,7 +32,7 @@ def test_both_ways_of_suppressing_equal_torchvision(seed, iou, as_crowd):
         torch.tensor(faces.boxes).double() + 30, *map(torch.tensor, (faces.scores.astype(float), faces.labels)), iou
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(postprocess, "MAX_BOXES_FOR_OPENCV", 0 if as_crowd else 300)
+        patch.setattr(nms, "BATCH", batch)
         assert np.array_equal(postprocess.suppress(faces, iou).boxes, faces.boxes[np.sort(kept.numpy())])
 
 
