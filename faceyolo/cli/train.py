@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 
 from faceyolo.cli.parser import Parser, within
@@ -62,19 +61,20 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    flags = vars(args)
-    devices = flags.get("device", "").split(",")
-    if len(devices) > 1 and "WORLD_SIZE" not in os.environ:
-        from faceyolo.training.launch import launch
-
-        return launch(flags, devices)
-
     from tqdm.contrib.logging import logging_redirect_tqdm
 
+    from faceyolo.training.launch import launch
+    from faceyolo.training.ranks import SeveralDevicesError
     from faceyolo.training.run import train
 
-    log = logging.getLogger("faceyolo")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
-    with logging_redirect_tqdm([log]):
-        train(**flags)
-    return 0
+    log, handler = logging.getLogger("faceyolo"), logging.StreamHandler(sys.stdout)
+    log.addHandler(handler)
+    try:
+        with logging_redirect_tqdm([log]):
+            train(**vars(args))
+        return 0
+    except SeveralDevicesError as request:  # from --device, or from the settings of a resumed run
+        devices = request.devices
+    finally:
+        log.removeHandler(handler)
+    return launch(vars(args), devices)

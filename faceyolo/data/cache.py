@@ -1,8 +1,10 @@
 """Training pictures, decoded once where memory allows."""
 
 import mmap
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from threading import Event
 
 import cv2
 import numpy as np
@@ -11,6 +13,9 @@ import torch
 from faceyolo.data.records import LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.images import read_image
+
+# Forked workers share the cache without /dev/shm, which containers keep small. Only Linux forks safely.
+WORKER_START = "fork" if sys.platform == "linux" else "spawn"
 
 
 class Pictures:
@@ -42,12 +47,13 @@ class Pictures:
             ready[index] = 1
         return slot
 
-    def fill(self) -> None:
-        """Decode now, on all cores, what would be decoded on first use."""
+    def fill(self, stop: Event | None = None) -> None:
+        """Decode now, on all cores, what would be decoded on first use. Gives up once `stop` is set."""
 
         def touch(index: int) -> None:
             with suppress(InputError):  # the batch that draws it reports it
-                self[index]
+                if not (stop and stop.is_set()):
+                    self[index]
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(touch, range(self.kept)))
@@ -61,5 +67,7 @@ class Pictures:
 
 
 def _shared_bytes(count: int) -> torch.Tensor:
-    """Zeros that take memory only once written. Forked workers share the mapping; torch hands it to spawned ones."""
-    return torch.frombuffer(mmap.mmap(-1, max(count, 1)), dtype=torch.uint8)
+    """Zeros that loader workers share. Where those are forked, the zeros take memory only once written."""
+    zeros = torch.frombuffer(mmap.mmap(-1, max(count, 1)), dtype=torch.uint8)
+    # torch would otherwise copy the cache as it spawns a worker, when a filled one would take twice its budget.
+    return zeros if WORKER_START == "fork" else zeros.share_memory_()

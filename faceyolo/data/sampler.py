@@ -1,8 +1,10 @@
 """Batches as a function of seed, step and rank, which is what lets a run resume exactly."""
 
 import os
-from collections.abc import Iterator
+import signal
+from collections.abc import Generator
 from itertools import count
+from threading import Timer
 from typing import NamedTuple
 
 import cv2
@@ -12,12 +14,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from faceyolo.config.recipe import Recipe
 from faceyolo.data.augment import GREY, stretch
-from faceyolo.data.cache import Pictures
+from faceyolo.data.cache import WORKER_START, Pictures
 from faceyolo.data.records import Annotations, LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.structures import Targets
 
 KEPT_DETAIL = 1.6  # pictures are reduced to this many image sizes, since augmentation also zooms in
+WORKER_GRACE_SECONDS = 20
 
 
 class Batch(NamedTuple):
@@ -57,6 +60,8 @@ class Sampler(Dataset[Batch]):
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
+        if recipe.batch_size % world_size:
+            raise InputError(f"--batch-size {recipe.batch_size} cannot be shared equally among {world_size} processes")
         self.images, self.recipe, self.stride, self.flip_order = images, recipe, stride, flip_order
         self.seed, self.rank, self.world_size = seed, rank, world_size
         self.batch_size = recipe.batch_size // world_size
@@ -88,10 +93,18 @@ class Sampler(Dataset[Batch]):
     def whole_strides(self, side: float) -> int:
         return int(np.ceil(side / self.stride)) * self.stride
 
-    def batches(self, first_step: int, workers: int, pin: bool) -> Iterator[Batch]:
-        """Endless, from `first_step`; workers prepare batches ahead."""
-        steps = count(first_step)
-        return iter(DataLoader(self, None, sampler=steps, num_workers=workers, pin_memory=pin, worker_init_fn=_settle))
+    def batches(self, first_step: int, workers: int, pin: bool) -> Generator[Batch, None, None]:
+        """Endless, from `first_step`; workers prepare batches ahead until this is closed."""
+        yield from DataLoader(
+            self,
+            batch_size=None,
+            sampler=count(first_step),
+            num_workers=workers,
+            pin_memory=pin,
+            worker_init_fn=_settle,
+            multiprocessing_context=WORKER_START if workers else None,
+            generator=torch.Generator(),  # or starting the loader would draw from the numbers that dropout uses
+        )
 
 
 def collate(labels: list[Annotations]) -> Targets:
@@ -104,6 +117,12 @@ def collate(labels: list[Annotations]) -> Targets:
 
 def _settle(worker: int) -> None:
     cv2.setNumThreads(0)
-    # A terminal or a scheduler signals the whole process group; the trainer still needs batches while it saves.
-    if hasattr(os, "setpgrp"):
-        os.setpgrp()
+    # A terminal or a scheduler signals every process, and a worker that dies takes the trainer down before it saves.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, _exit_later)
+
+
+def _exit_later(*_: object) -> None:
+    timer = Timer(WORKER_GRACE_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
 from faceyolo.config.recipe import Recipe
 from faceyolo.losses.criterion import Criterion, Losses
@@ -34,8 +35,9 @@ class Learner:
         self.average = deepcopy(self.network).eval().requires_grad_(False)
         if sync_bn:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.network)
-        self.module = DistributedDataParallel(self.network, broadcast_buffers=False) if distributed else self.network
+        self.module = _replicated(self.network) if distributed else self.network
         self.optimizers = build_optimizers(self.network, recipe)
+        self._optimizer: Any = _Together(self.optimizers)
         self.precision = precision or default_precision(device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
         self.updates = 0
@@ -54,13 +56,12 @@ class Learner:
     def update(self, progress: float, warmth: float) -> None:
         set_rates(self.optimizers, self.recipe, progress, warmth)
         if self.recipe.clip_norm:
-            for optimizer in self.optimizers:
-                self.scaler.unscale_(optimizer)
+            self.scaler.unscale_(self._optimizer)
             nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm)
-        for optimizer in self.optimizers:
-            self.scaler.step(optimizer)
-            optimizer.zero_grad()
+        self.scaler.step(self._optimizer)
         self.scaler.update()
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
         self.updates += 1
         decay = self.recipe.ema_decay * (1 - math.exp(-self.updates / EMA_RAMP_UPDATES))
         torch._foreach_lerp_(self._averaged, self._live, 1 - decay)
@@ -87,6 +88,27 @@ class Learner:
         if state["scaler"]:  # empty unless the run used float16
             self.scaler.load_state_dict(state["scaler"])
         self.updates = state["updates"]
+
+
+class _Together:
+    """Several optimisers as one, so that when float16 overflows, the scaler skips the update of them all."""
+
+    def __init__(self, optimizers: list[Optimizer]) -> None:
+        self.optimizers = optimizers
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
+    def step(self) -> None:
+        for optimizer in self.optimizers:
+            optimizer.step()
+
+
+def _replicated(network: Network) -> DistributedDataParallel:
+    module = DistributedDataParallel(network)
+    module.broadcast_buffers = False  # as an attribute, since the argument's name differs between versions of torch
+    return module
 
 
 def default_precision(device: torch.device) -> torch.dtype:

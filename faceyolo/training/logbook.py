@@ -34,14 +34,20 @@ def write_settings(path: Path, settings: Schema) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_history(folder: Path, history: list[Row]) -> None:
+def write_table(folder: Path, history: list[Row]) -> None:
     """Written whole from the checkpoint's rows, so that a resumed run neither repeats nor misses one."""
-    columns = list(dict.fromkeys(name for row in history for name in row))
     with replacing(folder / "results.csv") as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns)
+        writer = csv.DictWriter(file, _columns(history))
         writer.writeheader()
         writer.writerows({name: round(value, 7) for name, value in row.items()} for row in history)
 
+
+def _columns(history: list[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in history for name in row))
+
+
+def draw_curves(folder: Path, history: list[Row]) -> None:
+    columns = _columns(history)
     panels = {title: [name for name in columns if name.startswith(start)] for start, title in PANELS.items()}
     panels = {title: names for title, names in panels.items() if names}
     with chart(folder / "results.png", rows=2, columns=3, panel=(4.2, 3.2)) as (_, axes):

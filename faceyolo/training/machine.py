@@ -2,11 +2,14 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import torch
 
+from faceyolo.errors import InputError
 from faceyolo.inference.device import core_count
 from faceyolo.training.ranks import Ranks
 
@@ -23,6 +26,20 @@ def tune(device: torch.device) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def explaining_memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # torch has an error class for a GPU's memory, but only a message for the CPU's.
+        if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)):
+            raise
+        raise InputError(
+            f"out of memory ({str(error).split('. If ')[0][:200] or 'on the host'}). Checkpoints are untouched. "
+            "Train with a smaller --batch-size or --img-size; --weights takes up an earlier run's last.pt"
+        ) from None
 
 
 def cache_budget(gigabytes: float | None) -> int:

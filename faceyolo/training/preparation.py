@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from faceyolo.config.model import ModelConfig, load_model_config
 from faceyolo.config.reading import validate
@@ -22,20 +23,21 @@ from faceyolo.training.settings import Settings, apply_overrides
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "yolov5s"
+TEACHER_CONF, TEACHER_IOU = 0.1, 0.5
 
 
-def prepare(settings: Settings, dataset: Dataset, gpus: int, world_size: int) -> tuple[Network, Recipe]:
+def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Network, Recipe]:
     start = load_checkpoint(settings.weights).network if settings.weights else None
     config = start.config if start and not settings.cfg else load_model_config(settings.cfg or DEFAULT_MODEL)
     inherits_anchors = start and config.anchors and _same_layers(start.config, config)
     if start and inherits_anchors:
         # The trained head means nothing with other anchors, and a checkpoint's may differ from its YAML's.
         config = config.updated(anchors=start.config.anchors)
-    config = _fitted_to(dataset, config, start)
-    config, recipe = apply_overrides(settings.set, config, load_recipe(settings.hyp or config.recipe))
-    if config.nc != len(dataset.names) or config.landmarks not in (0, dataset.landmarks or config.landmarks):
-        raise InputError("the class and landmark counts follow the data; --set can only give landmarks=0")
-    recipe = _with_flags(recipe, settings, config, gpus, world_size)
+    fitted = _fitted_to(dataset, config, start)
+    config, recipe = apply_overrides(settings.set, fitted, load_recipe(settings.hyp or config.recipe))
+    if config.class_names != dataset.names or config.landmarks not in (0, fitted.landmarks):
+        raise InputError("the classes and the landmark count follow the data; --set can only give landmarks=0")
+    recipe = _with_flags(recipe, settings, config, gpus)
     if config.anchors and not settings.noautoanchor:
         config = config.updated(anchors=checked_anchors(config.anchors, dataset.train, recipe))
 
@@ -76,19 +78,18 @@ def _fitted_to(dataset: Dataset, config: ModelConfig, start: Network | None) -> 
     return config.updated(nc=len(names), names=names, landmarks=landmarks, flip_idx=flip_idx, single_class_score=False)
 
 
-def _with_flags(recipe: Recipe, settings: Settings, config: ModelConfig, gpus: int, world_size: int) -> Recipe:
+def _with_flags(recipe: Recipe, settings: Settings, config: ModelConfig, gpus: int) -> Recipe:
     values = recipe.model_dump()
     default_batch = recipe.gpu_batch_size * gpus if recipe.gpu_batch_size and gpus else recipe.batch_size
     values["batch_size"] = settings.batch_size or default_batch
-    if values["batch_size"] % world_size:
-        raise InputError(f"--batch-size {values['batch_size']} cannot be shared equally among {world_size} processes")
     values["img_size"] = settings.img_size[0] if settings.img_size else config.input_size or recipe.img_size
     values["cache_images"] |= settings.cache_images
     values["rect"] |= settings.rect
     if settings.multi_scale:
         values["multi_scale"] = recipe.multi_scale or (0.5, 1.5)
     if settings.adam:
-        values["optimizer"] = "adam"
+        # A decay that is meant to be decoupled would, added to the gradient, wipe out the weights.
+        values["optimizer"] = "adam" if recipe.optimizer in ("sgd", "adam") else "adamw"
     if config.flip_order is None and (recipe.fliplr or recipe.flipud):
         log.info("Pictures will not be flipped: the data YAML has no flip_idx to say which landmarks swap")
         values |= {"fliplr": 0, "flipud": 0}
@@ -105,7 +106,9 @@ def _with_flags(recipe: Recipe, settings: Settings, config: ModelConfig, gpus: i
     return recipe
 
 
-def with_model_landmarks(dataset: Dataset, network: Network, settings: Settings, device: torch.device) -> Dataset:
+def with_model_landmarks(
+    dataset: Dataset, network: Network, settings: Settings, device: torch.device, img_size: int
+) -> Dataset:
     """Make the labels' landmarks agree with the network's.
 
     Training a landmark model on boxes alone would let its landmarks decay unseen, so the starting weights label them.
@@ -115,20 +118,30 @@ def with_model_landmarks(dataset: Dataset, network: Network, settings: Settings,
         return dataset
     train, val = ([_blank(image, count) for image in split] for split in (dataset.train, dataset.val))
     if count:
-        teacher = FaceDetector(load_checkpoint(settings.weights).network.to(device), conf=0.1)
-        for image, detection in zip(train, teacher.map(image.path for image in train), strict=True):
-            if detection.faces is not None and len(detection.faces):
-                iou = box_iou(image.faces.boxes[:, None], detection.faces.boxes)
-                image.faces.landmarks[:] = detection.faces.landmarks[iou.argmax(1)]
-                image.faces.visible[:] = iou.max(1, keepdims=True) >= 0.5
-        labelled = sum(int(image.faces.visible[:, 0].sum()) for image in train)
-        if not labelled:
+        teacher = load_checkpoint(settings.weights).network if settings.weights else None
+        if teacher is None or teacher.config.landmarks != count:
+            raise InputError(f"this run learns {count} landmarks, but {settings.data} no longer has any")
+        if not (labelled := _label_landmarks(train, FaceDetector(teacher.to(device), img_size, TEACHER_CONF))):
             raise InputError(
                 f"the labels have no landmarks and {settings.weights} finds none of their boxes, so its landmarks "
                 "cannot be kept; train without them by adding --set landmarks=0"
             )
         log.info(f"The labels have no landmarks; to keep the model's, it labelled {labelled:,} training faces itself")
     return replace(dataset, train=train, val=val, landmarks=count)
+
+
+def _label_landmarks(images: list[LabelledImage], teacher: FaceDetector) -> int:
+    """Give each box that the teacher finds the teacher's landmarks. Returns how many those are."""
+    detections = teacher.map(image.path for image in images)
+    for image, detection in zip(
+        tqdm(images, "Labelling landmarks", leave=False, disable=None), detections, strict=True
+    ):
+        if detection.faces:
+            iou = box_iou(image.faces.boxes[:, None], detection.faces.boxes)
+            found = iou.max(1) >= TEACHER_IOU
+            image.faces.landmarks[found] = detection.faces.landmarks[iou.argmax(1)[found]]
+            image.faces.visible[found] = True
+    return sum(int(image.faces.visible[:, 0].sum()) for image in images)
 
 
 def _blank(image: LabelledImage, count: int) -> LabelledImage:

@@ -18,6 +18,8 @@ class Progress:
     seconds: float = 0.0
     best_fitness: float = -1.0
     history: list[dict[str, float]] = field(default_factory=list)
+    epoch_sums: dict[str, float] = field(default_factory=dict)  # what the meters have read in this epoch so far
+    label_checksums: dict[str, int] = field(default_factory=dict)
 
 
 class Schedule:

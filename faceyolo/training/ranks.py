@@ -16,6 +16,14 @@ from faceyolo.inference.device import device_name, select_device
 Value = TypeVar("Value")
 
 
+class SeveralDevicesError(InputError):
+    """One process was asked to train on several devices. The command line answers by starting one for each."""
+
+    def __init__(self, spec: str) -> None:
+        super().__init__(f"device {spec} needs a process for each device: use train.py, or start yours with torchrun")
+        self.devices = spec.split(",")
+
+
 @dataclass(frozen=True)
 class Ranks:
     device: torch.device
@@ -23,11 +31,21 @@ class Ranks:
     count: int = 1
     on_this_machine: int = 1
     host_group: Any = None  # talks over gloo, so that agreeing on something never stalls a GPU
+    launcher: int | None = None  # torchrun's process id
 
     @property
     def leads(self) -> bool:
         """Whether this is the one process that writes and prints."""
         return self.rank == 0
+
+    @property
+    def gpus(self) -> int:
+        return self.count if self.device.type == "cuda" else 0
+
+    @property
+    def orphaned(self) -> bool:
+        """Whether torchrun was killed, which leaves its processes running."""
+        return self.launcher not in (None, os.getppid())
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's value, on every rank."""
@@ -58,6 +76,8 @@ class Ranks:
 def joined_ranks(device_spec: str) -> Iterator[Ranks]:
     """Join the other processes if torchrun started this one. `device_spec` is '', 'cpu' or GPU numbers."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        if "," in device_spec and "WORLD_SIZE" not in os.environ:
+            raise SeveralDevicesError(device_spec)
         yield Ranks(select_device(device_spec))
         return
     local_rank, local_count = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
@@ -71,9 +91,10 @@ def joined_ranks(device_spec: str) -> Iterator[Ranks]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     patience = timedelta(hours=1)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=patience)
+    launcher = os.getppid() if dist.is_torchelastic_launched() else None
+    dist.init_process_group("nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo", timeout=patience)
     try:
         host_group = dist.new_group(backend="gloo", timeout=patience)
-        yield Ranks(device, dist.get_rank(), dist.get_world_size(), local_count, host_group)
+        yield Ranks(device, dist.get_rank(), dist.get_world_size(), local_count, host_group, launcher)
     finally:
         dist.destroy_process_group()

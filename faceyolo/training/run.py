@@ -8,20 +8,20 @@ from pathlib import Path
 from threading import Event, current_thread, main_thread
 from typing import Any
 
-from faceyolo import resources
-from faceyolo.config.reading import validate
 from faceyolo.config.recipe import Recipe
 from faceyolo.data.crops import CropSampler
 from faceyolo.data.dataset import load_dataset
 from faceyolo.data.mosaic import MosaicSampler
+from faceyolo.data.records import Dataset
+from faceyolo.data.sampler import Sampler
 from faceyolo.errors import InputError
-from faceyolo.files import new_run_folder
-from faceyolo.models.checkpoint import Checkpoint, load_checkpoint
-from faceyolo.training import logbook, machine
+from faceyolo.models.network import Network
+from faceyolo.training import folders, machine
 from faceyolo.training.learner import Learner
 from faceyolo.training.preparation import prepare, with_model_landmarks
 from faceyolo.training.progress import Progress, Schedule
 from faceyolo.training.ranks import Ranks, joined_ranks
+from faceyolo.training.resuming import SavedRun, checksums
 from faceyolo.training.settings import Settings
 from faceyolo.training.trainer import Trainer
 from faceyolo.training.validation import Validator
@@ -33,22 +33,20 @@ SAMPLERS = {"mosaic": MosaicSampler, "crops": CropSampler}
 
 def train(resume: str | Path | bool = False, **flags: Any) -> Trainer:
     """Run train.py from Python; keywords are its flags. On Ctrl-C or SIGTERM, saves and raises KeyboardInterrupt."""
-    flags = {name: str(value) if isinstance(value, Path) else value for name, value in flags.items()}
-    settings, resumed = validate(Settings, flags, "train.py"), None
-    if resume:
-        path = _checkpoint_to_resume(resume, Path(settings.project))
-        checkpoint = load_checkpoint(path)
-        if not checkpoint.training:
-            raise InputError(f"{path} holds no training state; resume from a run's last.pt, or pass it as --weights")
-        settings = validate(Settings, checkpoint.training["settings"], path).resumed_with(flags)
-        resumed = path, checkpoint
+    given = Settings.from_flags(flags)
+    saved = SavedRun.open(resume, given) if resume else None
+    settings = saved.settings if saved else given
 
-    with joined_ranks(settings.device) as ranks:
+    with joined_ranks(settings.device) as ranks, machine.explaining_memory_errors():
         logging.getLogger("faceyolo").setLevel(logging.INFO if ranks.leads else logging.WARNING)
-        trainer = _assemble(_with_absolute_paths(settings), ranks, resumed)
-        with _stop_requests() as stop:
-            finished = trainer.run(stop)
-    last = trainer.folder / "weights" / "last.pt"
+        trainer = _assemble(settings, ranks, saved)
+        with folders.held(trainer.folder, ranks):
+            if not saved:
+                ranks.by_leader(lambda: folders.clear(trainer.folder))
+            _announce(trainer)
+            with _stop_requests() as stop:
+                finished = trainer.run(stop)
+    last = trainer.folder / folders.LAST
     if not finished:
         log.info(f"Stopped and saved. Carry on with --resume {last}")
         raise KeyboardInterrupt
@@ -56,29 +54,41 @@ def train(resume: str | Path | bool = False, **flags: Any) -> Trainer:
     return trainer
 
 
-def _assemble(settings: Settings, ranks: Ranks, resumed: tuple[Path, Checkpoint] | None) -> Trainer:
+def _assemble(settings: Settings, ranks: Ranks, saved: SavedRun | None) -> Trainer:
     machine.tune(ranks.device)
     dataset = load_dataset(settings.data, settings.single_cls)
     if all(image.faces.ignored.all() for image in dataset.train):
         raise InputError(f"{settings.data} has no labelled training faces; `faceyolo check` shows what it holds")
-    state = resumed[1].training if resumed else None
-    if resumed and state:
-        network, recipe = resumed[1].network, validate(Recipe, state["recipe"], resumed[0])
-        if len(dataset.names) != network.config.nc or recipe.batch_size % ranks.count:
-            raise InputError(
-                f"{resumed[0]} had {network.config.nc} classes and a batch of {recipe.batch_size}, "
-                f"which do not suit {settings.data} and {ranks.count} processes"
-            )
+    if saved:
+        network, recipe, progress = saved.network, saved.recipe, saved.progress_on(dataset)
     else:
-        network, recipe = prepare(settings, dataset, ranks.count * (ranks.device.type == "cuda"), ranks.count)
-    dataset = with_model_landmarks(dataset, network, settings, ranks.device)
-    if settings.sync_bn and ranks.count > 1 and ranks.device.type != "cuda":
-        raise InputError("--sync-bn needs GPUs: torch does not synchronise BatchNorm on CPUs")
+        network, recipe = prepare(settings, dataset, ranks.gpus)
+        progress = Progress(label_checksums=checksums(dataset))
+    dataset = with_model_landmarks(dataset, network, settings, ranks.device, recipe.img_size)
 
-    sync_bn = settings.sync_bn and ranks.count > 1
-    learner = Learner(network, recipe, ranks.device, distributed=ranks.count > 1, sync_bn=sync_bn)
+    learner = Learner(network, recipe, ranks.device, distributed=ranks.count > 1, sync_bn=_syncs(settings, ranks))
+    sampler = _sampler(dataset, network, recipe, settings, ranks)
+    schedule = Schedule(settings, recipe, sampler.steps_per_epoch)
+    test_size = settings.img_size[-1] if settings.img_size else recipe.img_size
+    validator = Validator(dataset, test_size, ranks) if dataset.val else None
+    if saved:
+        saved.check_length(schedule, progress)
+        learner.restore(saved.state["learner"])
+    folder = saved.folder if saved else ranks.by_leader(lambda: folders.create(settings))
+    workers = machine.default_workers(ranks) if settings.workers is None else settings.workers
+    return Trainer(settings, learner, sampler, validator, schedule, progress, ranks, folder, workers)
+
+
+def _syncs(settings: Settings, ranks: Ranks) -> bool:
+    syncs = settings.sync_bn and ranks.count > 1
+    if syncs and not ranks.gpus:
+        raise InputError("--sync-bn needs GPUs: torch does not synchronise BatchNorm on CPUs")
+    return syncs
+
+
+def _sampler(dataset: Dataset, network: Network, recipe: Recipe, settings: Settings, ranks: Ranks) -> Sampler:
     caches = recipe.cache_images or settings.cache_images or settings.cache_gb
-    sampler = SAMPLERS[recipe.sampler](
+    return SAMPLERS[recipe.sampler](
         dataset.train,
         recipe,
         stride=network.stride,
@@ -88,61 +98,15 @@ def _assemble(settings: Settings, ranks: Ranks, resumed: tuple[Path, Checkpoint]
         rank=ranks.rank,
         world_size=ranks.count,
     )
-    schedule = Schedule(settings, recipe, sampler.steps_per_epoch)
-    test_size = settings.img_size[-1] if settings.img_size else recipe.img_size
-    validator = Validator(dataset, test_size, ranks) if dataset.val else None
-    progress = Progress(**state["progress"]) if state else Progress()
-    if resumed and state:
-        learner.restore(state["learner"])
-        folder = resumed[0].parent.parent
-        if schedule.share_done(progress) == 1:
-            log.info("This run has reached its length; give more --epochs, --steps or --minutes to extend it")
-    else:
-        folder = ranks.by_leader(lambda: _new_folder(settings))
-    for name, values in (("opt.yaml", settings), ("hyp.yaml", recipe), ("model.yaml", network.config)):
-        ranks.by_leader(lambda: logbook.write_settings(folder / name, values))  # noqa: B023 (called at once)
 
+
+def _announce(trainer: Trainer) -> None:
+    parameters = sum(parameter.numel() for parameter in trainer.learner.network.parameters())
+    validated = len(trainer.validator.dataset.val) if trainer.validator else 0
     log.info(
-        f"Training {sum(parameter.numel() for parameter in network.parameters()):,} parameters on {ranks.device}: "
-        f"{len(dataset.train):,} images, {len(dataset.val):,} to validate, {sampler.steps_per_epoch:,} steps an epoch. "
-        f"Results go to {folder}"
+        f"Training {parameters:,} parameters on {trainer.ranks.device}: {len(trainer.sampler.images):,} images, "
+        f"{validated:,} to validate, {trainer.sampler.steps_per_epoch:,} steps an epoch. Results go to {trainer.folder}"
     )
-    if settings.minutes and schedule.share_done(progress) < 1:
-        sampler.pictures.fill()  # before the clock starts
-    workers = machine.default_workers(ranks) if settings.workers is None else settings.workers
-    return Trainer(settings, learner, sampler, validator, schedule, progress, ranks, folder, workers)
-
-
-def _checkpoint_to_resume(resume: str | Path | bool, project: Path) -> Path:
-    if isinstance(resume, bool):
-        found = max(project.glob("*/weights/last.pt"), key=lambda path: path.stat().st_mtime, default=None)
-        if found is None:
-            raise InputError(f"{project} holds no run to resume; give --resume the path of a last.pt")
-        return found.absolute()
-    path = Path(resume).expanduser().absolute()
-    path = path / "weights" / "last.pt" if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(f"{path} does not exist")
-    # The run goes on in the folder above; anywhere else, that would write among other files.
-    if path.parts[-2:] != ("weights", "last.pt"):
-        raise InputError(f"--resume takes a run's weights/last.pt, not {path}; start from other files with --weights")
-    return path
-
-
-def _with_absolute_paths(settings: Settings) -> Settings:
-    """So that a run resumes from any folder."""
-    paths = {name: Path(value).expanduser() for name in ("data", "weights") if (value := getattr(settings, name))}
-    return settings.model_copy(update={name: str(path.absolute()) for name, path in paths.items() if path.exists()})
-
-
-def _new_folder(settings: Settings) -> Path:
-    folder = new_run_folder(Path(settings.project).expanduser(), settings.name, settings.exist_ok)
-    inputs = [resources.find(name, "weights", ".pt") for name in (settings.weights, settings.backbone) if name]
-    inputs += [Path(name) for name in (settings.cfg, settings.hyp, settings.data) if name]
-    outputs = ("weights/last.pt", "weights/best.pt", "opt.yaml", "hyp.yaml", "model.yaml")
-    for path in {path.resolve() for path in inputs} & {(folder / name).resolve() for name in outputs}:
-        raise InputError(f"this run would overwrite its own input, {path}; choose another --name")
-    return folder
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What the user asked of a run. With the recipe, it is all that a checkpoint needs to carry on."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -11,6 +12,8 @@ from faceyolo.config.recipe import ImageSide, Recipe
 from faceyolo.errors import InputError, unknown
 
 LENGTHS = ("epochs", "steps", "minutes")
+_MACHINE = ("data", "device", "workers", "cache_images", "cache_gb", "sync_bn")
+FREE_ON_RESUME = (*LENGTHS, *_MACHINE, "project", "name", "exist_ok", "nosave", "notest")
 
 
 class Settings(Schema):
@@ -46,16 +49,31 @@ class Settings(Schema):
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
-        if sum(getattr(self, length) is not None for length in LENGTHS) > 1:
+        if sum(length is not None for length in self.length) > 1:
             raise ValueError("give only one of --epochs, --steps and --minutes")
         return self
 
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> Self:
+        """The files that a resumed run reads again get absolute paths, so that it resumes from any folder."""
+        values = {name: str(value) if isinstance(value, Path) else value for name, value in flags.items()}
+        if isinstance(values.get("img_size"), int):
+            values["img_size"] = [values["img_size"]]
+        settings = validate(cls, values, "train.py")
+        paths = {name: Path(value).expanduser() for name in ("data", "weights") if (value := getattr(settings, name))}
+        absolute = {name: str(path.absolute()) for name, path in paths.items() if path.exists()}
+        # Built anew rather than copied, since a resumed run must know which flags were given.
+        return cls.model_construct(settings.model_fields_set, **settings.model_dump() | absolute)
+
+    @property
+    def length(self) -> tuple[float | None, ...]:
+        return self.epochs, self.steps, self.minutes
+
     def resumed_with(self, flags: dict[str, Any]) -> "Settings":
         """A resumed run may get a new length, and move to another machine, but keeps what it learns from."""
-        free = {*LENGTHS, "data", "device", "workers", "cache_images", "cache_gb", "nosave", "notest", "project"}
         saved = self.model_dump()
         for name, value in flags.items():
-            if name not in free and value != saved[name]:
+            if name not in FREE_ON_RESUME and value != saved[name]:
                 raise InputError(
                     f"--{name.replace('_', '-')} cannot change on --resume; "
                     "to go on with other settings, start a new run with --weights"
@@ -75,6 +93,8 @@ def apply_overrides(lines: Iterable[str], config: ModelConfig, recipe: Recipe) -
             recipe = validate(Recipe, _with_value(recipe.model_dump(), keys, value), f"--set {line}")
         elif keys[0] in ModelConfig.model_fields:
             changed = _with_value(config.model_dump(mode="json"), keys, value)
+            if changed["landmarks"] != config.landmarks:
+                changed["flip_idx"] = None
             config = validate(ModelConfig, changed, f"--set {line}")
         else:
             raise unknown("--set key", keys[0], [*Recipe.model_fields, *ModelConfig.model_fields])

@@ -3,9 +3,11 @@
 import logging
 import math
 import time
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import torch
 from tqdm import tqdm
@@ -14,17 +16,19 @@ from faceyolo.data.sampler import Batch, Sampler
 from faceyolo.errors import InputError
 from faceyolo.models.checkpoint import save_checkpoint
 from faceyolo.training import logbook
+from faceyolo.training.folders import BEST, LAST
 from faceyolo.training.learner import Learner
-from faceyolo.training.meters import EpochMeter
+from faceyolo.training.meters import EpochMeter, assignment_figures, mean_losses
 from faceyolo.training.optimizers import scheduled_rate
 from faceyolo.training.progress import Progress, Schedule
 from faceyolo.training.ranks import Ranks
 from faceyolo.training.settings import Settings
-from faceyolo.training.validation import Validator
+from faceyolo.training.validation import Stopped, Validator
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 120.0
+PLOT_SECONDS = 30.0  # drawing takes longer than an epoch of a small data set
 LOOK_SECONDS = 1.0  # between readings of the loss, each of which waits for a GPU
 DRAWN_BATCHES = 3
 
@@ -43,31 +47,52 @@ class Trainer:
 
     def run(self, stop: Event) -> bool:
         """Train until the schedule ends, or `stop` is set; save either way. Returns whether the run is finished."""
-        progress, schedule = self.progress, self.schedule
-        self._batches = self.sampler.batches(progress.step, self.workers, pin=self.ranks.device.type == "cuda")
+        progress = self.progress
         self._meter, self._unreadable = EpochMeter(self.ranks.device), set[str]()
-        self.waited_seconds = 0.0
-        began, looked, self._saved = time.monotonic() - progress.seconds, progress.seconds, progress.seconds
+        self._saved = self._plotted = progress.seconds
+        self.waited_seconds = 0.0  # for batches
+        self.ranks.by_leader(self._write_settings)
+        if not progress.step and not self.settings.nosave:
+            self._save()  # so that there is something to resume, however early the run is killed
+        if self.settings.minutes and self.schedule.share_done(progress) < 1:
+            self.sampler.pictures.fill(stop)  # before the clock starts
+        self._batches = self.sampler.batches(progress.step, self.workers, pin=self.ranks.device.type == "cuda")
+        with closing(self._batches), suppress(Stopped):
+            self._loop(stop)
+        finished = self.schedule.share_done(progress) == 1 and not self._epoch_is_due()
+        if not finished:
+            self._save()
+        # Also where nothing was left to do: the run may have been killed between its checkpoint and its table.
+        self._write_results(plot=True)
+        return finished
+
+    def _loop(self, stop: Event) -> None:
+        progress, schedule = self.progress, self.schedule
+        began, looked = time.monotonic() - progress.seconds, progress.seconds
         bar_format = "{percentage:3.0f}% {elapsed}<{remaining} {desc}"
         hidden, done = None if self.ranks.leads else True, schedule.share_done(progress)
         with tqdm(total=1.0, initial=done, bar_format=bar_format, leave=False, disable=hidden) as bar:
             while True:
-                if schedule.ends_epoch(progress) and progress.step not in [
-                    row["step"] for row in progress.history[-1:]
-                ]:
-                    self._close_epoch()
+                if self._epoch_is_due():
+                    self._close_epoch(stop)
                 if schedule.share_done(progress) == 1:
-                    return True
+                    return
                 batch = self._update()
-                stopped, progress.seconds = self.ranks.largest(stop.is_set(), time.monotonic() - began)
+                must_stop = stop.is_set() or self.ranks.orphaned
+                stopped, progress.seconds = self.ranks.largest(must_stop, time.monotonic() - began)
+                if stopped:
+                    return
                 if progress.seconds - looked > LOOK_SECONDS:
                     looked = progress.seconds
-                    bar.set_description_str(self._status(self._finite_losses(), batch), refresh=False)
+                    bar.set_description_str(self._status(self._read_losses(), batch), refresh=False)
                     bar.update(schedule.share_done(progress) - bar.n)
-                if stopped or (progress.seconds - self._saved > SAVE_SECONDS and not self.settings.nosave):
+                if progress.seconds - self._saved > SAVE_SECONDS and not self.settings.nosave:
                     self._save()
-                if stopped:
-                    return False
+
+    def _epoch_is_due(self) -> bool:
+        """Whether an epoch has ended, and has no row in the history yet."""
+        history = self.progress.history
+        return self.schedule.ends_epoch(self.progress) and not (history and history[-1]["step"] == self.progress.step)
 
     def _update(self) -> Batch:
         progress, device = self.progress, self.ranks.device
@@ -96,9 +121,12 @@ class Trainer:
             logbook.draw_batch(path, batch, self.learner.network.config.class_names)
         return batch
 
-    def _finite_losses(self) -> dict[str, float]:
-        parts = self.ranks.gather(self._meter.losses())
-        losses = {name: sum(part[name] for part in parts) / len(parts) for name in parts[0]}
+    def _read_losses(self) -> dict[str, float]:
+        """The epoch's means so far, over all ranks. Ends the run if they are not finite."""
+        sums = self.progress.epoch_sums
+        for part in self.ranks.gather(self._meter.take()):
+            sums |= {name: sums.get(name, 0) + value for name, value in part.items()}
+        losses = mean_losses(sums)
         if broken := [name for name, value in losses.items() if not math.isfinite(value) and name != "total"]:
             raise InputError(
                 f"the loss ({', '.join(broken)}) was no longer finite at step {self.progress.step}: training diverged. "
@@ -106,42 +134,61 @@ class Trainer:
             )
         return losses
 
-    def _close_epoch(self) -> None:
+    def _close_epoch(self, stop: Event) -> None:
         progress, recipe = self.progress, self.learner.recipe
         share_done, epoch = self.schedule.share_done(progress), progress.step / self.schedule.steps_per_epoch
-        saves, losses = share_done == 1 or not self.settings.nosave, self._finite_losses()
+        saves, losses = share_done == 1 or not self.settings.nosave, self._read_losses()
         row = {"epoch": epoch, "step": progress.step, "seconds": progress.seconds}
         row["lr"] = scheduled_rate(recipe, share_done) * self.schedule.warmth(progress)
-        row |= {f"loss/{name}": value for name, value in losses.items()} | self._meter.assignment()
+        row |= {f"loss/{name}": value for name, value in losses.items()} | assignment_figures(progress.epoch_sums)
         log.info(self._status(losses))
 
         if self.validator and (share_done == 1 or (epoch % recipe.val_every == 0 and not self.settings.notest)):
             if saves:
                 self._save()  # validation is long, and a run killed during it should lose nothing
             self.learner.share_average()
-            validation = self.validator(self.learner.average)
+            validation = self.validator(self.learner.average, stop)
             log.info(f"  {validation.report}")
             row |= {f"val/{name}": value for name, value in validation.figures.items()}
             if saves and validation.fitness >= progress.best_fitness:
                 progress.best_fitness = validation.fitness
-                self.ranks.by_leader(lambda: save_checkpoint(self.folder / "weights/best.pt", self.learner.average))
+                self._write_checkpoint(BEST)
         progress.history.append(row)
+        progress.epoch_sums = {}
+        self.ranks.by_leader(lambda: logbook.log_to_tensorboard(self.folder, row))
         if saves:
             self._save()
-        self.ranks.by_leader(lambda: logbook.write_history(self.folder, progress.history))
-        self.ranks.by_leader(lambda: logbook.log_to_tensorboard(self.folder, row))
-        self._meter = EpochMeter(self.ranks.device)
+        self._write_results(plot=share_done < 1 and progress.seconds - self._plotted > PLOT_SECONDS)
 
     def _save(self) -> None:
-        self._finite_losses()
+        self._read_losses()
         training = {
             "settings": self.settings.model_dump(mode="json"),
             "recipe": self.learner.recipe.model_dump(mode="json"),
             "progress": asdict(self.progress),
             "learner": self.learner.state(),
         }
-        self.ranks.by_leader(lambda: save_checkpoint(self.folder / "weights/last.pt", self.learner.average, training))
+        self._write_checkpoint(LAST, training)
         self._saved = self.progress.seconds
+
+    def _write_checkpoint(self, name: str, training: dict[str, Any] | None = None) -> None:
+        try:
+            self.ranks.by_leader(lambda: save_checkpoint(self.folder / name, self.learner.average, training))
+        except OSError as error:
+            raise InputError(f"cannot write {self.folder / name}: {error}. Earlier checkpoints are whole") from None
+
+    def _write_settings(self) -> None:
+        files = {"opt.yaml": self.settings, "hyp.yaml": self.learner.recipe, "model.yaml": self.learner.network.config}
+        for name, values in files.items():
+            logbook.write_settings(self.folder / name, values)
+
+    def _write_results(self, plot: bool) -> None:
+        if not (history := self.progress.history):
+            return
+        self.ranks.by_leader(lambda: logbook.write_table(self.folder, history))
+        if plot:
+            self.ranks.by_leader(lambda: logbook.draw_curves(self.folder, history))
+            self._plotted = self.progress.seconds
 
     def _status(self, losses: dict[str, float], batch: Batch | None = None) -> str:
         per_epoch, device = self.schedule.steps_per_epoch, self.ranks.device

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from threading import Event
 
 import numpy as np
 from tqdm import tqdm
@@ -20,6 +21,10 @@ CONF = 0.02
 MAX_CANDIDATES = 2000  # an untrained network passes CONF everywhere
 
 
+class Stopped(Exception):
+    """A validation was given up on request."""
+
+
 @dataclass(frozen=True)
 class Validation:
     figures: dict[str, float]
@@ -32,18 +37,22 @@ class Validator:
         self.dataset, self.img_size, self.ranks = dataset, img_size, ranks
         self.ground_truth = load_ground_truth(dataset.ground_truth) if dataset.ground_truth else None
 
-    def __call__(self, network: Network) -> Validation:
-        """Every rank must call this; each searches its share of the pictures."""
+    def __call__(self, network: Network, stop: Event | None = None) -> Validation:
+        """Every rank must call this; each searches its share. Raises `Stopped` if any one's `stop` is set."""
         detector = FaceDetector(network, self.img_size, conf=CONF)
         share = range(self.ranks.rank, len(self.dataset.val), self.ranks.count)
         results = detector.map(self.dataset.val[index].path for index in share)
         progress = tqdm(results, "Validating", len(share), leave=False, disable=None if self.ranks.leads else True)
-        found = {}
+        found, stop = {}, stop or Event()
         for index, result in zip(share, progress, strict=True):
+            if stop.is_set():
+                break
             if result.faces is None:
                 log.warning(f"Left out of validation: {result.error}")
             else:
                 found[index] = result.faces[:MAX_CANDIDATES]
+        if any(self.ranks.gather(stop.is_set())):
+            raise Stopped
         pooled = sorted(item for part in self.ranks.gather(found) for item in part.items())
         return self.ranks.by_leader(lambda: self._score(dict(pooled)))
 
