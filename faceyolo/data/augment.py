@@ -61,7 +61,7 @@ def move_faces(faces: Annotations, matrix: np.ndarray, flip_order: list[int] | N
     diameters = middles[:, 2:] - middles[:, :2]
     centers, half_sizes = middles.sum(1) / 4, np.hypot(diameters[:, 0], diameters[:, 1]) / 2
     landmarks, visible = project(faces.landmarks, matrix), faces.visible
-    if flip_order and matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]:
+    if flip_order and np.linalg.det(matrix) < 0:
         landmarks, visible = landmarks[:, flip_order], visible[:, flip_order]
     boxes = np.concatenate([centers - half_sizes, centers + half_sizes], 1)
     return replace(faces, boxes=boxes, landmarks=landmarks, visible=visible)
