@@ -40,6 +40,8 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
     graph = (FastGraph if fast else RowsGraph)(fuse(network)).eval()
     info, stride = describe(network), network.stride
     axes = {} if shape or fast else {0: "batch"}
+    traced: tuple[int, ...]
+    checked: tuple[int, ...]
     if shape:
         info = replace(info, input_size=[shape[2], shape[1]])
         traced = checked = shape

@@ -43,7 +43,8 @@ def weight_levels(weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 def trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that lead to a convolution. The rest, output layers and decoding, need more than 256 levels."""
-    nodes, needed = [], set()
+    nodes = []
+    needed: set[str] = set()
     for node in reversed(graph.node):
         if leads_on := not needed.isdisjoint(node.output):
             nodes.append(node)
