@@ -34,9 +34,9 @@ def untrained(photo):
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1.0
                 module.weight.data.fill_(0.3)  # at 1, a deep random network magnifies rounding errors
-        side = network.config.input_size or 256
+        side = network.config.input_size or 512
         with torch.no_grad():
-            network(network_input(torch.from_numpy(cv2.resize(photo, (side, side))[None])))
+            network(network_input(torch.from_numpy(cv2.resize(photo[:512], (side, side))[None])))
         return network.eval()
 
     return build
