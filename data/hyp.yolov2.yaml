@@ -4,11 +4,12 @@ batch_size: 16
 img_size: 416
 
 optimizer: sgd
-lr0: 0.002
+lr0: 0.005
 lrf: 0.01
 flat_share: 0.5
 momentum: 0.9
 weight_decay: 0.0005
+nominal_batch: 0
 clip_norm: 40
 warmup_epochs: 0
 warmup_steps: 1000

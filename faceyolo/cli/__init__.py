@@ -22,6 +22,7 @@ COMMANDS = {
     "convert": "write labels in another format",
     "anchors": "fit anchors to a data set by k-means",
     "pretrain": "train a backbone as a classifier",
+    "assign": "draw the priors that assigners choose in one image",
     "download": "get WIDER FACE",
 }
 

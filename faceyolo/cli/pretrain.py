@@ -29,12 +29,13 @@ def run(args: argparse.Namespace) -> int:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from faceyolo.config.reading import validate
+    from faceyolo.training.machine import explaining_memory_errors
     from faceyolo.training.pretraining import pretrain
     from faceyolo.training.settings import Settings
 
     log = logging.getLogger("faceyolo")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.INFO)
-    with logging_redirect_tqdm([log]):
+    with logging_redirect_tqdm([log]), explaining_memory_errors():
         pretrain(validate(Settings, vars(args), "faceyolo pretrain"))
     return 0

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -43,9 +44,9 @@ def as_classifier(config: ModelConfig, names: list[str]) -> ModelConfig:
         anchors=None,
         input_size=None,
         assigner="nearest",
-        loss={},
+        normalise="matches",
+        loss={"box": "iou", "cls": "quality_focal", "landmark": "landmark_l1"},  # unused here; it suits the head
         auxiliary=None,
-        conf=1.0,  # its boxes are never trained
     )
 
 
@@ -83,7 +84,7 @@ def pretrain(settings: Settings) -> Path:
     logbook.write_settings(path.with_name("opt.yaml"), settings)
     log.info(f"Training on {device}: {len(dataset.train):,} pictures of {len(dataset.names):,} classes")
     losses, problems = [], set[str]()
-    with tqdm(total=schedule.steps, unit="step", leave=False, disable=None) as bar:
+    with closing(batches), tqdm(total=schedule.steps, unit="step", leave=False, disable=None) as bar:
         while (share_done := schedule.share_done(progress)) < 1:
             warmth = schedule.warmth(progress)
             for _ in range(schedule.steps_in_update(progress)):

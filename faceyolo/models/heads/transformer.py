@@ -28,19 +28,15 @@ class Residual(nn.Module):
 
 
 class Attention(nn.Module):
-    """Tokens read from a source. Written out since `nn.MultiheadAttention` exports with fixed lengths."""
+    """Tokens read from a source. Positions steer where they look, but are no part of what they read."""
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.head_width, self.dropout = heads, width // heads, dropout
-        self.query, self.key, self.value, self.mix = (nn.Linear(width, width) for _ in range(4))
+        self.read = nn.MultiheadAttention(width, heads, dropout, batch_first=True)
         self.add = Residual(width, dropout)
 
     def forward(self, tokens: Tensor, positions: Tensor, source: Tensor, source_positions: Tensor) -> Tensor:
-        parts = self.query(tokens + positions), self.key(source + source_positions), self.value(source)
-        query, key, value = (part.view(*part.shape[:2], self.heads, self.head_width).transpose(1, 2) for part in parts)
-        read = nn.functional.scaled_dot_product_attention(query, key, value, dropout_p=self.dropout * self.training)
-        return self.add(tokens, self.mix(read.transpose(1, 2).flatten(2)))
+        return self.add(tokens, self.read(tokens + positions, source + source_positions, source, need_weights=False)[0])
 
 
 class Layer(nn.Module):
@@ -52,10 +48,9 @@ class Layer(nn.Module):
         self.to_picture = Attention(width, heads, dropout) if decodes else None
         self.feed = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, width))
         self.add = Residual(width, dropout)
-        for module in self.modules():
-            if isinstance(module, nn.Linear):
-                nn.init.xavier_uniform_(module.weight)
-                nn.init.zeros_(module.bias)
+        for weight in self.parameters():
+            if weight.ndim > 1:
+                nn.init.xavier_uniform_(weight)
 
     def forward(self, tokens: Tensor, positions: Tensor, *picture_and_positions: Tensor) -> Tensor:
         tokens = self.to_self(tokens, positions, tokens, positions)
