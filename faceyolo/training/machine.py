@@ -21,8 +21,9 @@ def tune(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    elif platform.libc_ver()[0] == "glibc":
-        # glibc hands every large tensor back to the kernel, which must then clear those pages again each step.
+    if platform.libc_ver()[0] == "glibc":
+        # glibc hands every large tensor and decoded picture back to the kernel, which must then clear those pages
+        # again each step. Forked loader workers inherit this setting.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

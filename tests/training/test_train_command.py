@@ -5,6 +5,7 @@ import torch
 import yaml
 
 from faceyolo.cli import run_command
+from faceyolo.config.recipe import Recipe
 from faceyolo.errors import InputError
 from faceyolo.images import read_image
 from faceyolo.models.checkpoint import load_checkpoint, save_checkpoint
@@ -12,6 +13,7 @@ from faceyolo.models.network import create_model
 from faceyolo.training import folders
 from faceyolo.training.learner import Learner
 from faceyolo.training.run import train
+from faceyolo.training.settings import Settings
 from faceyolo.training.validation import Validation, Validator
 
 
@@ -144,3 +146,11 @@ def test_bad_flags_get_one_line_and_no_folder(tiny, cartoons, tmp_path, capsys, 
     assert run_command("train", words) == 1
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_manual_explains_every_flag_and_recipe_key(root):
+    manual = (root / "docs/training.md").read_text(encoding="utf-8")
+    names = [f"`{key}`" for key in Recipe.model_fields] + [
+        f"`--{name.replace('_', '-')}" for name in Settings.model_fields
+    ]
+    assert [name for name in names if name not in manual] == []
