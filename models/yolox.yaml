@@ -39,4 +39,4 @@ loss:
   box: {type: squared_iou, gain: 5.0}
   obj: {type: foreground, gain: 1.0}
   cls: {type: class_iou, gain: 1.0}
-  landmark: {type: landmark_l1, gain: 16.0}
+  landmark: {type: landmark_l1, gain: 8.0}

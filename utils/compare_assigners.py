@@ -46,6 +46,8 @@ from faceyolo.training.validation import CONF
 
 MODEL = "faceyolo-n"
 LIMITS = "limits: [24, 64, 128]"  # for strides 4, 16, 32 and 64
+# At the paper's 0.8, which of several good boxes wins stays a matter of chance for longer than a short run lasts.
+POTO = "assigner={type: poto, alpha: 0.2}"
 MAX_CANDIDATES = 10_000
 TIMED_BATCHES = 24
 PLAN = "comparison.json"
@@ -55,7 +57,7 @@ RULES = {
     "nearest": ["assigner=nearest"],
     "simota": ["assigner=simota"],
     "defcn": [
-        "assigner=poto",
+        POTO,
         "nms=false",
         "loss.cls.type=filtered_quality_focal",
         "auxiliary={assigner: quality_atss, normalise: matches, loss: {auxiliary: {type: quality_focal, gain: 2}}}",
@@ -67,7 +69,7 @@ RULES = {
     ],
     "atss": ["assigner={type: atss, prior_size: 4}"],
     "fcos": [f"assigner={{type: fcos, {LIMITS}}}"],
-    "poto": ["assigner=poto", "nms=false"],
+    "poto": [POTO, "nms=false"],
     "center": [f"assigner={{type: center, {LIMITS}}}", "nms=false"],
     "yolov5": ["assigner=yolov5"],
     "yolov3": ["assigner=yolov3"],

@@ -26,6 +26,7 @@ class DecoupledLevel(nn.Module):
         self.classes = output_layer(width, config.nc, INITIAL_LOGIT, kernel=1)
         self.geometry = output_layer(width, 5 + 2 * config.landmarks, kernel=1)
         assert self.geometry.bias is not None
+        self.geometry.bias.detach()[2:4] = -math.log(BASE_SIZE_IN_STRIDES)  # boxes start as one cell
         self.geometry.bias.detach()[4] = INITIAL_LOGIT
 
     def forward(self, features: Tensor) -> Tensor:
