@@ -16,7 +16,7 @@ from faceyolo.images import write_image
 from faceyolo.plotting import chart
 
 Row = dict[str, float]
-PANELS = {
+PANELS: dict[str | tuple[str, ...], str] = {
     "loss/": "Loss",
     "positives/": "Positives per face",
     "unmatched/": "Share of faces without a positive",
@@ -50,16 +50,18 @@ def draw_curves(folder: Path, history: list[Row]) -> None:
     columns = _columns(history)
     panels = {title: [name for name in columns if name.startswith(start)] for start, title in PANELS.items()}
     panels = {title: names for title, names in panels.items() if names}
-    with chart(folder / "results.png", rows=2, columns=3, panel=(4.2, 3.2)) as (_, axes):
+    with chart(folder / "results.png", rows=2, columns=3, panel=(4.2, 3.6)) as (_, axes):
         for axis, (title, names) in zip(axes, panels.items(), strict=False):
             for name in names:
                 points = [(row["epoch"], row[name]) for row in history if name in row]
                 axis.plot(
                     *zip(*points, strict=True), marker="." if len(points) < 30 else "", label=name.split("/", 1)[1]
                 )
-            axis.set(title=title, xlabel="Epoch", ylim=(0, 1.08 * axis.get_ylim()[1]))
-            axis.xaxis.set_major_locator(MaxNLocator(6))
-            axis.legend()
+            axis.set(title=title, xlabel="Epoch", xlim=(0, 1.03 * history[-1]["epoch"]))
+            axis.set_ylim(0, 1.03 * axis.get_ylim()[1])
+            axis.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+            if len(names) > 1:
+                axis.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, columnspacing=1, handlelength=1.2)
         for axis in axes[len(panels) :]:
             axis.remove()
 
