@@ -11,7 +11,7 @@ from torch import Tensor
 
 from faceyolo.assigners.base import Assigner
 from faceyolo.assigners.candidates import Candidates
-from faceyolo.assigners.poto import _bipartite_matching
+from faceyolo.assigners.poto import bipartite_matching
 from faceyolo.boxes import paired_iou
 from faceyolo.structures import HeadTraits, Matches, Predictions, Targets
 
@@ -34,7 +34,7 @@ class HungarianAssigner(Assigner):
         near = Candidates.around(targets, predictions.priors, radius=1)
         near = replace(near, exists=near.reachable(predictions.coder))
         dearest = 1 + self.class_cost + 4 * self.l1_cost + self.giou_cost
-        return _bipartite_matching(near, (-self.cost(predictions, targets, near.indices) / dearest).clamp(min=-1))
+        return bipartite_matching(near, (-self.cost(predictions, targets, near.indices) / dearest).clamp(min=-1))
 
     def cost(self, predictions: Predictions, targets: Targets, priors: Tensor) -> Tensor:
         """[F, N] for the priors [F, N] or [N] of each face's image."""

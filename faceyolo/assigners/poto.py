@@ -38,7 +38,7 @@ class PotoAssigner(QualityAssigner):
 
         # A face whose candidates all go to others takes the closest free cell.
         last_resort = -1 - (near.offsets.norm(dim=-1) / max(predictions.image_size)).clamp(max=1)
-        return _bipartite_matching(near, quality.where(spatial_prior, last_resort))
+        return bipartite_matching(near, quality.where(spatial_prior, last_resort))
 
 
 class AuxiliaryAssigner(QualityAssigner):
@@ -59,7 +59,7 @@ class AuxiliaryAssigner(QualityAssigner):
         return near.matches(near.uncontested(near.or_nearest(positive), cost=-quality))
 
 
-def _bipartite_matching(near: Candidates, quality: Tensor) -> Matches:
+def bipartite_matching(near: Candidates, quality: Tensor) -> Matches:
     """The one-to-one pairs of greatest total quality: one sparse problem for the batch, solved on the host."""
     slots = (near.targets.images[:, None] * near.prior_count + near.indices).where(near.exists, -1)
     costs = ((2 - quality.nan_to_num(0, 0, 0)) * COST_STEPS).round().long()

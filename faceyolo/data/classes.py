@@ -10,7 +10,7 @@ import numpy as np
 from faceyolo.data.augment import recolour_to_rgb
 from faceyolo.data.records import Annotations, Dataset, LabelledImage
 from faceyolo.data.sampler import Sampler
-from faceyolo.data.sources import _pictures_under
+from faceyolo.data.sources import pictures_under
 from faceyolo.errors import InputError
 from faceyolo.images import image_size
 
@@ -41,7 +41,7 @@ def load_classes(folder: Path) -> Dataset:
 def _pictures_by_class(folder: Path) -> dict[str, list[Path]]:
     # Archives made on a Mac bring a __MACOSX folder, which holds only hidden files and so drops out here.
     folders = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
-    return {path.name: pictures for path in folders if (pictures := _pictures_under(path))}
+    return {path.name: pictures for path in folders if (pictures := pictures_under(path))}
 
 
 def _labelled(pictures: dict[str, list[Path]], names: list[str]) -> list[LabelledImage]:

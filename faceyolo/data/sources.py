@@ -70,7 +70,7 @@ def _read_folder(folder: Path, landmarks: int | None, findings: list[Finding]) -
             return boxes
         if coco := next((split / name for name in COCO_FILES if (split / name).is_file()), None):
             return read_coco(coco, landmarks)
-    table = _read_pictures(folder, _pictures_under(folder), landmarks, findings)
+    table = _read_pictures(folder, pictures_under(folder), landmarks, findings)
     findings += [Finding("label files without a picture", path) for path in unused_label_files(table)]
     return table
 
@@ -101,7 +101,7 @@ def _read_pictures(source: Path, paths: list[Path], landmarks: int | None, findi
     return table
 
 
-def _pictures_under(folder: Path) -> list[Path]:
+def pictures_under(folder: Path) -> list[Path]:
     paths, seen = [], set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
