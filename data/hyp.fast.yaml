@@ -7,12 +7,12 @@ val_every: 25
 cache_images: true
 
 optimizer: muon
-lr0: 0.006
+lr0: 0.01
 lrf: 0.0
 schedule: linear
 flat_share: 0.2
 momentum: 0.9
-weight_decay: 0.05
+weight_decay: 0.02
 nominal_batch: 0
 warmup_epochs: 0
 warmup_steps: 60
@@ -22,6 +22,6 @@ ema_decay: 0.99
 sampler: crops
 degrees: 5
 hsv_h: 0.02
-hsv_s: 0.5
-hsv_v: 0.35
+hsv_s: 0.3
+hsv_v: 0.25
 grey_share: 0.05

@@ -14,7 +14,7 @@ class NearestAssigner(Assigner):
     name = "nearest"
     smallest: float = Field(1.6, gt=0)
     """A level takes faces from this many of its strides, ..."""
-    overlap: float = Field(1.25, ge=1)
+    overlap: float = Field(2.0, ge=1)
     """... up to this many times the size at which the next level starts."""
     radius: float = Field(0.4, gt=0)
     """In face sizes."""

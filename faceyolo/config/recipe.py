@@ -79,17 +79,17 @@ class Recipe(Schema):
     crops_per_image: PositiveFloat = 16.0
     """The length of an epoch."""
     sheet_size: ImageSide = 384
-    sheet_grids: list[Annotated[int, Field(ge=1, le=8)]] = Field([1, 2, 3, 3], min_length=1)
+    sheet_grids: list[Annotated[int, Field(ge=1, le=8)]] = Field([1, 4, 2, 3], min_length=1)
     """Successive sheets hold n × n crops for each n here."""
-    crop_face_range: tuple[PositiveFloat, PositiveFloat] = (0.06, 0.75)
+    crop_face_range: tuple[PositiveFloat, PositiveFloat] = (0.06, 0.85)
     """The size of the face that a crop is cut around, in crop sides."""
-    crop_zoom: tuple[Factor, Factor] = (0.5, 2.2)
+    crop_zoom: tuple[Factor, Factor] = (0.45, 2.0)
     """Crops are this much larger than the same scene at test time."""
     crowd_power: Fraction = 0.4
     """An image is drawn in proportion to its number of faces to this power."""
     background_share: Fraction = 0.15
-    tilt_share: Fraction = 0.15
-    tilt_degrees: float = Field(55.0, ge=0, le=180)
+    tilt_share: Fraction = 0.2
+    tilt_degrees: float = Field(60.0, ge=0, le=180)
     closeup_every: NonNegativeInt = 8
     """One step in this many has full-size sheets, half of which one face fills; 0 for never."""
 

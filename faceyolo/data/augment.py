@@ -41,14 +41,14 @@ def project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return (moved[:, :2] / moved[:, 2:]).reshape(points.shape).astype(np.float32)
 
 
-def paint(canvas: np.ndarray, picture: np.ndarray, matrix: np.ndarray, over: bool = False) -> None:
-    """Warp `picture` into `canvas`, which may be a view. The rest turns grey, or stays as it is if `over`."""
+def paint(canvas: np.ndarray, picture: np.ndarray, matrix: np.ndarray) -> None:
+    """Warp `picture` into `canvas`, which may be a view. The rest turns grey."""
     on_indices = shift(-0.5, -0.5) @ matrix @ shift(0.5, 0.5)
-    size, border = canvas.shape[1::-1], cv2.BORDER_TRANSPARENT if over else cv2.BORDER_CONSTANT
+    options = canvas.shape[1::-1], canvas, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT, (GREY,) * 3
     if matrix[2, :2].any():
-        cv2.warpPerspective(picture, on_indices, size, canvas, cv2.INTER_LINEAR, border, (GREY,) * 3)
+        cv2.warpPerspective(picture, on_indices, *options)
     else:
-        cv2.warpAffine(picture, on_indices[:2], size, canvas, cv2.INTER_LINEAR, border, (GREY,) * 3)
+        cv2.warpAffine(picture, on_indices[:2], *options)
 
 
 def move_faces(faces: Annotations, matrix: np.ndarray, flip_order: list[int] | None) -> Annotations:

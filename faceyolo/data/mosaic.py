@@ -11,11 +11,13 @@ from faceyolo.data.records import Annotations
 from faceyolo.data.sampler import Sampler, Source
 
 MIN_SIDE, MIN_AREA_SHARE, MAX_ASPECT = 2, 0.1, 20
-_QUADRANTS = ((-1, -1), (0, -1), (-1, 0), (0, 0))  # each picture's corner, in its own sizes, from the mosaic's centre
+_QUADRANTS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
 
 
 class MosaicSampler(Sampler):
     """Each image leads one sample an epoch. A mosaic's other three come from its batch, which saves decoding them."""
+
+    kept_detail = 2.0  # reducing a picture by less takes longer than it saves
 
     def prepare(self) -> None:
         self.steps_per_epoch = math.ceil(len(self.images) / self.recipe.batch_size)
@@ -39,7 +41,7 @@ class MosaicSampler(Sampler):
                     cv2.addWeighted(canvas, share, other, 1 - share, 0, canvas)
                     faces = Annotations.join([faces, more])
             else:
-                faces = self._place(canvas, lead, self._warp(canvas, rng), (-0.5, -0.5), side, over=False)
+                faces = self._single(canvas, lead, side, rng)
             augment.recolour_to_rgb(canvas, self.recipe, rng)
             labels.append(faces)
         return canvases, labels
@@ -67,44 +69,57 @@ class MosaicSampler(Sampler):
         aspects = self.aspects[leads]
         return self.whole_strides(side * min(aspects.max(), 1)), self.whole_strides(side / max(aspects.min(), 1))
 
-    def _warp(self, canvas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """From coordinates centred on the scene to the canvas."""
-        recipe, size = self.recipe, np.array(canvas.shape[1::-1])
-        perspective, shear = np.eye(3), np.eye(3)
+    def _pose(self, canvas: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float, np.ndarray]:
+        """A random warp about the origin, the zoom that is part of it, and where on the canvas the scene's centre goes."""
+        recipe, perspective, shear = self.recipe, np.eye(3), np.eye(3)
         perspective[2, :2] = rng.uniform(-recipe.perspective, recipe.perspective, 2)
         shear[0, 1], shear[1, 0] = np.tan(np.radians(rng.uniform(-recipe.shear, recipe.shear, 2)))
-        zoom = rng.uniform(1 - recipe.scale, 1 + recipe.scale)
-        center = size * (0.5 + rng.uniform(-recipe.translate, recipe.translate, 2))
-        pose = turn(rng.uniform(-recipe.degrees, recipe.degrees)) @ stretch(zoom, zoom)
-        return shift(*center) @ augment.random_flips(recipe, rng) @ shear @ pose @ perspective
+        zoom, degrees = rng.uniform(1 - recipe.scale, 1 + recipe.scale), rng.uniform(-recipe.degrees, recipe.degrees)
+        center = canvas.shape[1::-1] * (0.5 + rng.uniform(-recipe.translate, recipe.translate, 2))
+        return (
+            augment.random_flips(recipe, rng) @ shear @ turn(degrees) @ stretch(zoom, zoom) @ perspective,
+            zoom,
+            center,
+        )
+
+    def _single(self, canvas: np.ndarray, source: Source, side: int, rng: np.random.Generator) -> Annotations:
+        pose, _, center = self._pose(canvas, rng)
+        canvas.fill(GREY)
+        return self._place(canvas, (0, 0, *canvas.shape[1::-1]), source, shift(*center) @ pose, side)
 
     def _mosaic(
         self, canvas: np.ndarray, lead: Source, pool: list[Source], side: int, rng: np.random.Generator
     ) -> Annotations:
+        """Four pictures meet at one point. Each is warped within its own quadrant, so no pixel is painted twice."""
         others = [source for source in pool if source is not lead]
         four = [others[index] for index in rng.choice(len(others), 3, replace=False)]
         four.insert(rng.integers(4), lead)
-        matrix = self._warp(canvas, rng) @ shift(*rng.uniform(-side / 2, side / 2, 2))
+        pose, zoom, center = self._pose(canvas, rng)
+        meeting, canvas_size = (center + zoom * rng.uniform(-side / 2, side / 2, 2)).round(), canvas.shape[1::-1]
+        cut = meeting.clip(0, canvas_size).astype(int)
         canvas.fill(GREY)
-        placed = zip(four, _QUADRANTS, strict=True)
-        return Annotations.join([self._place(canvas, one, matrix, corner, side, over=True) for one, corner in placed])
+        parts = []
+        for source, direction in zip(four, _QUADRANTS, strict=True):
+            size = np.array([source.width, source.height])
+            middle = meeting + direction * size * (zoom * side / size.max() / 2)
+            (left, top), (right, bottom) = np.where(direction < 0, 0, cut), np.where(direction < 0, cut, canvas_size)
+            parts.append(self._place(canvas, (left, top, right, bottom), source, shift(*middle) @ pose, side))
+        return Annotations.join(parts)
 
     def _place(
-        self, canvas: np.ndarray, source: Source, warp: np.ndarray, corner: tuple[float, float], side: int, over: bool
+        self, canvas: np.ndarray, region: tuple[int, int, int, int], source: Source, warp: np.ndarray, side: int
     ) -> Annotations:
         """Paint straight from the file's pixels: resizing, placing and warping are one resampling."""
-        size, (height, width) = np.array([source.width, source.height]), canvas.shape[:2]
+        size = np.array([source.width, source.height])
         scale = side / size.max()
-        matrix = warp @ stretch(scale, scale) @ shift(*(size * corner))
-        left, top, right, bottom = 0, 0, width, height
-        if over:
-            outline = augment.project(size * np.array([(0, 0), (0, 1), (1, 0), (1, 1)]), matrix)
-            (left, top), (right, bottom) = np.clip([outline.min(0), outline.max(0) + 1], 0, (width, height)).astype(int)
-        if left < right and top < bottom:
-            view = canvas[top:bottom, left:right]
-            augment.paint(view, source.pixels, shift(-left, -top) @ matrix @ source.from_pixels, over)
+        matrix = warp @ stretch(scale, scale) @ shift(*-size / 2)
+        outline = augment.project(size * (_QUADRANTS > 0), matrix)
+        covered = np.clip([outline.min(0), outline.max(0) + 1], region[:2], region[2:])
+        (left, top), (right, bottom) = covered.astype(int)
+        if left == right or top == bottom:
+            return source.faces[:0]
+        augment.paint(canvas[top:bottom, left:right], source.pixels, shift(-left, -top) @ matrix @ source.from_pixels)
 
-        moved = augment.move_faces(source.faces, matrix, self.flip_order)
-        faces, remaining = augment.clip_faces(moved, (0, 0, width, height))
+        faces, remaining = augment.clip_faces(augment.move_faces(source.faces, matrix, self.flip_order), region)
         sides = np.sort(faces.boxes[:, 2:] - faces.boxes[:, :2], 1)
         return faces[(sides[:, 0] > MIN_SIDE) & (remaining > MIN_AREA_SHARE) & (sides[:, 1] < MAX_ASPECT * sides[:, 0])]

@@ -19,7 +19,6 @@ from faceyolo.data.records import Annotations, LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.structures import Targets
 
-KEPT_DETAIL = 1.6  # pictures are reduced to this many image sizes, since augmentation also zooms in
 WORKER_GRACE_SECONDS = 20
 
 
@@ -47,6 +46,7 @@ class Sampler(Dataset[Batch]):
     """`sampler[step]` is this rank's share of that step's batch."""
 
     steps_per_epoch: int
+    kept_detail = 1.6  # pictures are reduced to this many image sizes, since augmentation also zooms in
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Sampler(Dataset[Batch]):
         self.images, self.recipe, self.stride, self.flip_order = images, recipe, stride, flip_order
         self.seed, self.rank, self.world_size = seed, rank, world_size
         self.batch_size = recipe.batch_size // world_size
-        self.pictures = Pictures(images, round(KEPT_DETAIL * recipe.img_size), cache_bytes)
+        self.pictures = Pictures(images, round(self.kept_detail * recipe.img_size), cache_bytes)
         self._problems: list[str] = []
         self.prepare()
 
