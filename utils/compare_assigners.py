@@ -25,7 +25,7 @@ from faceyolo.data.cache import Pictures
 from faceyolo.data.dataset import load_dataset
 from faceyolo.data.records import Dataset
 from faceyolo.errors import InputError
-from faceyolo.evaluation.prediction_files import prediction_rows
+from faceyolo.evaluation.prediction_files import named_rows
 from faceyolo.evaluation.widerface import SUBSETS, GroundTruth, in_events, load_ground_truth, score_widerface
 from faceyolo.files import replacing
 from faceyolo.inference.detector import FaceDetector
@@ -143,7 +143,7 @@ def score(detector: FaceDetector, dataset: Dataset, ground_truth: GroundTruth) -
             raise InputError(f"cannot validate: {error}")
         faces = faces[:MAX_CANDIDATES]
         for kind, kept in (("nms", suppress(faces, detector.iou)), ("no_nms", faces)):
-            found[kind][f"{path.parent.name}/{path.stem}"] = prediction_rows(kept)
+            found[kind] |= named_rows([(path, kept)])
 
     figures: dict[str, Any] = {}
     for kind, rows in found.items():

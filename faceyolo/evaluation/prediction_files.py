@@ -1,6 +1,6 @@
 """WIDER FACE prediction files: `<event>/<stem>.txt` holds the stem, a count, and rows of x y w h score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +19,11 @@ MAX_VALUE = 1e9
 
 def prediction_path(folder: Path, name: str) -> Path:
     return folder / f"{name}.txt"
+
+
+def named_rows(found: Iterable[tuple[Path, "Faces"]]) -> dict[str, np.ndarray]:
+    """Pictures' faces as `score_widerface` takes them, without a trip through files."""
+    return {f"{path.parent.name}/{path.stem}": prediction_rows(faces) for path, faces in found}
 
 
 def prediction_rows(faces: "Faces") -> np.ndarray:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from faceyolo.data.records import Dataset
 from faceyolo.errors import InputError
 from faceyolo.evaluation.metrics import score_detections
-from faceyolo.evaluation.prediction_files import prediction_rows
+from faceyolo.evaluation.prediction_files import named_rows
 from faceyolo.evaluation.widerface import load_ground_truth, score_widerface
 from faceyolo.faces import Faces
 from faceyolo.files import replacing
@@ -85,8 +85,7 @@ def accuracy(path: Path, dataset: Dataset, img_size: int) -> dict[str, float]:
             tqdm.write(f"scored as empty: {detection.error}", file=sys.stderr)
         found.append(detection.faces or nothing)
     if dataset.ground_truth:
-        names = (f"{image.path.parent.name}/{image.path.stem}" for image in dataset.val)
-        rows = dict(zip(names, map(prediction_rows, found), strict=True))
+        rows = named_rows(zip((image.path for image in dataset.val), found, strict=True))
         scores = score_widerface(rows, load_ground_truth(dataset.ground_truth), partial=True)
         return {f"{subset} AP": 100 * ap for subset, ap in scores.ap.items()}
     class_count = max(len(detector.names), len(dataset.names))

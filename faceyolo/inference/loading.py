@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 BACKENDS = ("auto", "onnx", "torch")
 SHIPPED_CHECKPOINT = "faceyolo-n.pt"
 SHIPPED_INT8 = "faceyolo-n-int8.onnx"
+ONNX_NEEDS_CPU = "faceyolo runs ONNX on the CPU only; on a GPU, use a checkpoint and the torch backend"
 
 
 def open_backend(weights: "str | Path | Network | None", device: str | None, backend: str) -> Backend:
@@ -30,7 +31,7 @@ def open_backend(weights: "str | Path | Network | None", device: str | None, bac
     needs_onnx = is_onnx_file or backend == "onnx"
     device = device_name("cpu" if needs_onnx and device in (None, "") else device)
     if needs_onnx and device != "cpu":
-        raise InputError("faceyolo runs ONNX on the CPU only; on a GPU, use a checkpoint and the torch backend")
+        raise InputError(ONNX_NEEDS_CPU)
     if backend == "torch" or device != "cpu":
         return _open_checkpoint(_find(weights, SHIPPED_CHECKPOINT), device)
 
@@ -55,11 +56,16 @@ def _find(weights: str | Path | None, shipped: str) -> Path:
 
 
 def _convert(path: Path) -> bytes:
-    from faceyolo.inference.conversion import convert
-    from faceyolo.inference.tuning import tune
     from faceyolo.models.checkpoint import load_checkpoint
 
-    return tune(convert(load_checkpoint(path).network, fast=True)).SerializeToString()
+    return _as_onnx(load_checkpoint(path).network)
+
+
+def _as_onnx(network: "Network") -> bytes:
+    from faceyolo.inference.conversion import convert
+    from faceyolo.inference.tuning import tune
+
+    return tune(convert(network, fast=True)).SerializeToString()
 
 
 def _open_checkpoint(path: Path, device: str) -> Backend:
@@ -80,9 +86,14 @@ def _open_network(network: "Network", device: str | None, backend: str) -> Backe
 
     if not isinstance(network, Network):
         raise InputError(f"weights must be a path or a Network, not {type(network).__name__}")
-    if backend == "onnx":
-        raise InputError("a Network runs on PyTorch; save it as a checkpoint to use the onnx backend")
     opened = TorchBackend(network)
     if device not in (None, "") and device_name(device) != str(opened.device):
         raise InputError(f"a Network runs where it lies, which is {opened.device}; move it with .to() first")
-    return opened
+    if backend != "onnx":
+        return opened
+    if opened.device.type != "cpu":
+        raise InputError(ONNX_NEEDS_CPU)
+
+    from faceyolo.inference.onnx_backend import OnnxBackend
+
+    return OnnxBackend(_as_onnx(network), "the network")

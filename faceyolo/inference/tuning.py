@@ -1,11 +1,13 @@
 """Rewrites that make a model in the fast layout quicker on ONNX Runtime, without changing what it computes."""
 
+import json
 from collections.abc import Iterable
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from faceyolo.inference.onnx_backend import METADATA_KEY
 from faceyolo.inference.quantisation import quantise
 
 TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
@@ -13,6 +15,7 @@ TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 
 def tune(model: onnx.ModelProto, calibration: Iterable[np.ndarray] | None = None) -> onnx.ModelProto:
     """The model with the input `pixels`, BGR uint8 [1, H, W, 3]; in int8, if given such canvases to calibrate on."""
+    stride = next(json.loads(entry.value)["stride"] for entry in model.metadata_props if entry.key == METADATA_KEY)
     _fold_normalisation(model.graph)
     if calibration is not None:
         nothing_passes = np.array(1, np.float32)
@@ -20,6 +23,8 @@ def tune(model: onnx.ModelProto, calibration: Iterable[np.ndarray] | None = None
         model = quantise(model, ({"input": image, "conf": nothing_passes} for image in images), input_step=1)
         _upsample_by_copying(model.graph)
     _take_pixels(model.graph)
+    if calibration is not None and stride % 4 == 0:
+        _read_pixels_in_fours(model.graph)
     del model.graph.value_info[:]
     used = {name for node in model.graph.node for name in node.input}
     for tensor in [tensor for tensor in model.graph.initializer if tensor.name not in used]:
@@ -52,6 +57,54 @@ def _take_pixels(graph: onnx.GraphProto) -> None:
     graph.node.insert(0, helper.make_node("Transpose", ["pixels"], ["planes"], "to_planes", perm=TO_CHANNELS_FIRST))
     _, _, height, width = (side.dim_param or side.dim_value for side in graph.input[0].type.tensor_type.shape.dim)
     graph.input[0].CopyFrom(helper.make_tensor_value_info("pixels", TensorProto.UINT8, [1, height, width, 3]))
+
+
+def _read_pixels_in_fours(graph: onnx.GraphProto) -> None:
+    """Halve the time of an int8 stem of 3 × 3 at stride 2, whose three input channels miss the fast kernels.
+
+    In memory four pixels in a row are one pixel of 12 channels, and two results in a row are one of twice the width.
+    """
+    makers = {name: node for node in graph.node for name in node.output}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+
+    def readers(name: str) -> list[onnx.NodeProto]:
+        return [node for node in graph.node if name in node.input]
+
+    chain: list[onnx.NodeProto] = []
+    for kind in ("DequantizeLinear", "Conv", "QuantizeLinear"):
+        following = readers(chain[-1].output[0] if chain else "planes")
+        if [node.op_type for node in following] != [kind]:
+            return
+        chain += following
+    first, conv, last = chain
+    options = {item.name: helper.get_attribute_value(item) for item in conv.attribute}
+    wanted = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1], "group": 1}
+    if not wanted.items() <= options.items():
+        return
+
+    for dequantiser in (makers[name] for name in conv.input[1:]):  # of the weights and the bias
+        for position, name in enumerate(dequantiser.input):
+            values = numpy_helper.to_array(constants[name])
+            if values.ndim == 4:
+                channels, wide = len(values), np.zeros((2, len(values), 3, 8, 3), values.dtype)
+                wide[0, :, :, 3:6] = wide[1, :, :, 5:8] = values.transpose(0, 2, 3, 1)
+                values = wide.reshape(2 * channels, 3, 2, 12).transpose(0, 3, 1, 2)
+            elif values.size > 1:
+                values = np.tile(values, 2)
+            dequantiser.input[position] = f"{name}/paired"
+            graph.initializer.append(numpy_helper.from_array(values, f"{name}/paired"))
+    conv.CopyFrom(helper.make_node("Conv", conv.input, conv.output, conv.name, strides=[2, 1], pads=[1, 1, 1, 0]))
+
+    first.input[0], result, last.output[0] = "fours", last.output[0], "pairs"
+    after = list(graph.node).index(last) + 1
+    for position, source, target, width in ((after, "pairs", result, channels), (1, "planes", "fours", 12)):
+        graph.initializer.append(numpy_helper.from_array(np.array([1, 0, -1, width]), f"{source}/shape"))
+        for node in (
+            helper.make_node("Transpose", [f"{source}/regrouped"], [target], perm=TO_CHANNELS_FIRST),
+            helper.make_node("Reshape", [f"{source}/last", f"{source}/shape"], [f"{source}/regrouped"]),
+            helper.make_node("Transpose", [source], [f"{source}/last"], perm=TO_CHANNELS_LAST),
+        ):
+            graph.node.insert(position, node)
 
 
 def _upsample_by_copying(graph: onnx.GraphProto) -> None:

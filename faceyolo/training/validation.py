@@ -1,6 +1,7 @@
 """Scoring a network on the validation images, through the same detector that users run."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 
@@ -9,8 +10,10 @@ from tqdm import tqdm
 
 from faceyolo.data.records import Dataset
 from faceyolo.evaluation.metrics import score_detections
+from faceyolo.evaluation.prediction_files import named_rows
 from faceyolo.evaluation.widerface import load_ground_truth, score_widerface
 from faceyolo.faces import Faces
+from faceyolo.inference.backend import ConversionError
 from faceyolo.inference.detector import FaceDetector
 from faceyolo.models.network import Network
 from faceyolo.training.ranks import Ranks
@@ -19,6 +22,8 @@ log = logging.getLogger(__name__)
 
 CONF = 0.02
 MAX_CANDIDATES = 2000  # an untrained network passes CONF everywhere
+MAP_DETECTIONS = 100  # for each image on average, as in COCO, but the best of the whole set so that no crowd is cut
+WORTH_CONVERTING = 200  # pictures, from which ONNX Runtime repays the conversion
 
 
 class Stopped(Exception):
@@ -39,9 +44,8 @@ class Validator:
 
     def __call__(self, network: Network, stop: Event | None = None) -> Validation:
         """Every rank must call this; each searches its share. Raises `Stopped` if any one's `stop` is set."""
-        detector = FaceDetector(network, self.img_size, conf=CONF)
         share = range(self.ranks.rank, len(self.dataset.val), self.ranks.count)
-        results = detector.map(self.dataset.val[index].path for index in share)
+        results = self._detector(network, len(share)).map(self.dataset.val[index].path for index in share)
         progress = tqdm(results, "Validating", len(share), leave=False, disable=None if self.ranks.leads else True)
         found, stop = {}, stop or Event()
         for index, result in zip(share, progress, strict=True):
@@ -56,16 +60,21 @@ class Validator:
         pooled = sorted(item for part in self.ranks.gather(found) for item in part.items())
         return self.ranks.by_leader(lambda: self._score(dict(pooled)))
 
+    def _detector(self, network: Network, pictures: int) -> FaceDetector:
+        if self.ranks.device.type == "cpu" and pictures >= WORTH_CONVERTING:
+            with suppress(ConversionError):
+                return FaceDetector(network, self.img_size, conf=CONF, backend="onnx")
+        return FaceDetector(network, self.img_size, conf=CONF)
+
     def _score(self, found: dict[int, Faces]) -> Validation:
         images, names = [self.dataset.val[index] for index in found], self.dataset.names
-        metrics = score_detections(list(found.values()), [image.faces for image in images], len(names))
+        labels = [image.faces for image in images]
+        wanted = max(MAP_DETECTIONS * len(images), 10 * sum(map(len, labels)))
+        metrics = score_detections(_best_overall(list(found.values()), wanted), labels, len(names))
         figures = {"P": metrics.precision, "R": metrics.recall, "mAP@.5": metrics.map50, "mAP@.5:.95": metrics.map}
         fitness, notes = 0.1 * metrics.map50 + 0.9 * metrics.map, []
         if self.ground_truth:
-            rows = {
-                f"{image.path.parent.name}/{image.path.stem}": _as_rows(faces)
-                for image, faces in zip(images, found.values(), strict=True)
-            }
+            rows = named_rows(zip((image.path for image in images), found.values(), strict=True))
             known = {name: boxes for name, boxes in rows.items() if name in self.ground_truth.images}
             if known:
                 scores = score_widerface(known, self.ground_truth, partial=True)
@@ -86,5 +95,6 @@ class Validator:
         return Validation(figures, fitness, "\n  ".join([line, *notes]))
 
 
-def _as_rows(faces: Faces) -> np.ndarray:
-    return np.column_stack([faces.boxes[:, :2], faces.boxes[:, 2:] - faces.boxes[:, :2], faces.scores])
+def _best_overall(found: list[Faces], count: int) -> list[Faces]:
+    scores = np.sort(np.concatenate([np.zeros(1), *(faces.scores for faces in found)]))
+    return [faces[faces.scores >= scores[-count:][0]] for faces in found]

@@ -47,8 +47,10 @@ def test_the_trunk_is_int8_and_the_output_layers_are_not(untrained, photo, monke
     assert sum(kernel.dtype == np.float32 for kernel in kernels) == len(network.head.m)
     assert max(worst_pair(kernel) for kernel in kernels if kernel.dtype == np.int8) <= 128
     assert "Resize" not in {node.op_type for node in tuned.graph.node}
+    assert not any(kernel.shape[1] == 3 for kernel in kernels), "the stem should read pixels in fours"
 
     monkeypatch.setattr(tuning, "_upsample_by_copying", lambda graph: None)
+    monkeypatch.setattr(tuning, "_read_pixels_in_fours", lambda graph: None)
     models = tuned, tuning.tune(convert(network, fast=True), [canvas]), tuning.tune(convert(network, fast=True))
     found, resized, exact = (OnnxBackend(m.SerializeToString(), "").candidates(canvas[:128], 0, True) for m in models)
     assert np.array_equal(found.boxes, resized.boxes)
