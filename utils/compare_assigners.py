@@ -42,12 +42,12 @@ from faceyolo.training.ranks import Ranks
 from faceyolo.training.run import SAMPLERS
 from faceyolo.training.settings import Settings
 from faceyolo.training.trainer import Trainer
-from faceyolo.training.validation import CONF
 
 MODEL = "faceyolo-n"
 LIMITS = "limits: [24, 64, 128]"  # for strides 4, 16, 32 and 64
 # At the paper's 0.8, which of several good boxes wins stays a matter of chance for longer than a short run lasts.
 POTO = "assigner={type: poto, alpha: 0.2}"
+CONF = 0.05  # after a short run, half of all priors pass the usual 0.02
 MAX_CANDIDATES = 10_000
 TIMED_BATCHES = 24
 PLAN = "comparison.json"
