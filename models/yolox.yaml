@@ -37,6 +37,6 @@ assigner: simota
 normalise: matches
 loss:
   box: {type: squared_iou, gain: 5.0}
-  obj: {type: foreground, gain: 1.0}
+  obj: {type: binary_objectness, gain: 1.0}
   cls: {type: class_iou, gain: 1.0}
   landmark: {type: landmark_l1, gain: 8.0}

@@ -59,7 +59,10 @@ class Candidates:
         return (self.offsets.abs() < strides * self.priors.strides).all(-1)
 
     def reachable(self, coder: Coder) -> Tensor:
-        """[F, N] whether the prior exists and can predict the face: some coders bound a box's centre and size."""
+        """[F, N] whether the prior exists and can predict the face.
+
+        Some coders bound a box's centre and size. Decoding huge codes shows those bounds, whatever the coder.
+        """
         columns = self.priors[torch.arange(min(len(self.targets), 1), device=self.indices.device)]
         shift, stretch = HUGE_CODE * torch.eye(2, device=self.indices.device).repeat_interleave(2, 1)
         furthest, largest = coder.boxes(shift, columns), coder.boxes(stretch, columns)

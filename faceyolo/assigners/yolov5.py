@@ -9,6 +9,7 @@ from faceyolo.structures import HeadTraits, Matches, Predictions, Targets
 
 class Yolov5Assigner(Assigner):
     name = "yolov5"
+    from_recipe = ("anchor_t",)
     anchor_t: float = Field(4.0, gt=1)
     """A face fits an anchor when their widths and heights differ by less than this factor."""
 

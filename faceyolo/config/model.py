@@ -12,6 +12,13 @@ MAX_ROWS = 500
 MAX_REPEATS = 100
 MAX_CLASSES = 10_000
 MAX_LANDMARKS = 1_000
+FACE_FLIP_ORDER = [1, 0, 2, 4, 3]
+YOLOV5_LOSS: dict[str, Any] = {
+    "box": {"type": "iou", "kind": "ciou", "gain": 0.05},
+    "obj": {"type": "objectness", "gain": 1.0},
+    "cls": {"type": "class_bce", "gain": 0.5, "reference_classes": 80},
+    "landmark": {"type": "wing", "gain": 0.005},
+}
 
 
 class Row(NamedTuple):
@@ -43,15 +50,7 @@ class Objective(Schema):
     """An assigner and the named loss terms that read its matches. The defaults are YOLOv5-face's."""
 
     assigner: Choice = Choice(type="yolov5")
-    loss: dict[str, Choice] = Field(
-        default={
-            "box": {"type": "iou", "kind": "ciou", "gain": 0.05},
-            "obj": {"type": "objectness", "gain": 1.0},
-            "cls": {"type": "class_bce", "gain": 0.5, "reference_classes": 80},
-            "landmark": {"type": "wing", "gain": 0.005},
-        },
-        validate_default=True,
-    )  # type: ignore[assignment]
+    loss: dict[str, Choice] = Field(default=YOLOV5_LOSS, validate_default=True, min_length=1)
     normalise: Literal["levels", "matches"] = "levels"
 
 
@@ -107,7 +106,11 @@ class ModelConfig(Objective):
     @property
     def flip_order(self) -> list[int] | None:
         """The landmark permutation of a mirror image, or None where it is unknown."""
-        return self.flip_idx or {0: [], 5: [1, 0, 2, 4, 3]}.get(self.landmarks)
+        return self.flip_idx or {0: [], 5: FACE_FLIP_ORDER}.get(self.landmarks)
+
+    @property
+    def objectives(self) -> list[Objective]:
+        return [self, self.auxiliary] if self.auxiliary else [self]
 
     def updated(self, **changes: Any) -> "ModelConfig":
         return validate(ModelConfig, self.model_dump(mode="json") | changes, "model settings")

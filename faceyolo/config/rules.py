@@ -1,12 +1,12 @@
 """Families of interchangeable rules, such as assigners, that a YAML picks by name."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from faceyolo.config.model import Choice
 from faceyolo.config.reading import Schema, validate
+from faceyolo.config.recipe import Recipe
 from faceyolo.errors import unknown
 
 
@@ -17,6 +17,7 @@ class Rule(Schema):
     """
 
     name: ClassVar[str]
+    from_recipe: ClassVar[tuple[str, ...]] = ()  # options whose default is the recipe's value of that name
 
     @classmethod
     def members(cls) -> dict[str, type[Self]]:
@@ -29,11 +30,10 @@ class Rule(Schema):
         return {member.name: member for member in descendants if "name" in vars(member)}
 
     @classmethod
-    def create(cls, choice: Choice, defaults: Mapping[str, Any] | None = None) -> Self:
-        """The chosen member. It takes from `defaults` the options that it has and `choice` leaves out."""
+    def create(cls, choice: Choice, recipe: Recipe | None = None) -> Self:
         members, family = cls.members(), cls.__name__.lower()
         if choice.type not in members:
             raise unknown(family, choice.type, members)
         member = members[choice.type]
-        inherited = {key: value for key, value in (defaults or {}).items() if key in member.model_fields}
+        inherited = {key: getattr(recipe, key) for key in member.from_recipe if recipe}
         return validate(member, inherited | choice.options, f"{family} {choice.type}")

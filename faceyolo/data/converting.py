@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from faceyolo.config.model import FACE_FLIP_ORDER
 from faceyolo.data.formats.coco import format_coco
 from faceyolo.data.formats.wider import format_official, format_retinaface, format_scrfd
 from faceyolo.data.formats.yolo import format_yolo, label_paths
@@ -16,7 +17,6 @@ from faceyolo.errors import InputError
 
 PER_PICTURE_FORMATS = ("yolo", "pose")
 ONE_CLASS_FORMATS = ("wider", "retinaface", "scrfd")
-FACE_FLIP = [1, 0, 2, 4, 3]  # written out, since other trainers do not assume it
 
 
 def convert_dataset(dataset: Dataset, folder: Path, form: str) -> list[str]:
@@ -94,7 +94,8 @@ def _data_yaml(dataset: Dataset, splits: list[str], form: str) -> str:
     values |= {"nc": len(dataset.names), "names": dataset.names}
     if dataset.landmarks and form != "wider":
         values["kpt_shape"] = [dataset.landmarks, 2 if form == "yolo" else 3]
-        if flip_idx := dataset.flip_idx or (FACE_FLIP if dataset.landmarks == len(FACE_FLIP) else None):
+        # The face order is written out, since other trainers do not assume it.
+        if flip_idx := dataset.flip_idx or (FACE_FLIP_ORDER if dataset.landmarks == len(FACE_FLIP_ORDER) else None):
             values["flip_idx"] = flip_idx
     # JSON is YAML too, and its quotes keep a class named 1e3 or null as text.
     return "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())

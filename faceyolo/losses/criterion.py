@@ -25,9 +25,8 @@ class Branch:
     """One assigner and its terms."""
 
     def __init__(self, objective: Objective, recipe: Recipe, head: HeadTraits) -> None:
-        defaults = recipe.model_dump()
-        self.assigner = Assigner.create(objective.assigner, defaults)
-        self.terms = {name: Term.create(choice, defaults) for name, choice in objective.loss.items()}
+        self.assigner = Assigner.create(objective.assigner, recipe)
+        self.terms = {name: Term.create(choice, recipe) for name, choice in objective.loss.items()}
         self.gains = {name: term.gain * recipe.gain_factor(name) for name, term in self.terms.items()}
         self.average = LevelAverage if objective.normalise == "levels" else Average
         rules: list[Assigner | Term] = [self.assigner, *self.terms.values()]
@@ -46,10 +45,14 @@ class Branch:
         return Losses(torch.stack(list(terms.values())).sum() * average.step_scale, terms, matches)
 
 
+def trains_landmarks(config: ModelConfig, recipe: Recipe) -> bool:
+    terms = [(name, Term.create(choice)) for part in config.objectives for name, choice in part.loss.items()]
+    return any(term.reads_landmarks and term.gain * recipe.gain_factor(name) for name, term in terms)
+
+
 class Criterion:
     def __init__(self, config: ModelConfig, recipe: Recipe, head: HeadTraits) -> None:
-        objectives = [config, config.auxiliary] if config.auxiliary else [config]
-        self.branches = [Branch(objective, recipe, head) for objective in objectives]
+        self.branches = [Branch(objective, recipe, head) for objective in config.objectives]
 
     def __call__(self, predictions: Predictions, targets: Targets) -> Losses:
         stages = (predictions, *predictions.earlier)

@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from faceyolo.boxes import area
 from faceyolo.losses.averages import Average
-from faceyolo.losses.scores import Objectness, cross_entropy
+from faceyolo.losses.scores import cross_entropy
 from faceyolo.losses.targets import TargetRows
-from faceyolo.losses.term import Term
+from faceyolo.losses.term import MatchedClassTerm, Term
 from faceyolo.structures import HeadTraits
 
 
@@ -62,7 +62,7 @@ class SquaredConfidence(Term):
         outputs = rows.predictions.quality_logits
         assert outputs is not None
         errors = (outputs if self.linear else outputs.sigmoid()) - rows.per_prior(rows.iou())
-        weights = self.empty_weight + (self.object_weight - self.empty_weight) * rows.per_prior(_ones(rows))
+        weights = self.empty_weight + (self.object_weight - self.empty_weight) * rows.per_prior(rows.ones)
         return average.over_priors(weights * errors.square())
 
     def objection(self, head: HeadTraits) -> str | None:
@@ -72,21 +72,8 @@ class SquaredConfidence(Term):
         return None if linear == self.linear else f"the head's confidence needs `linear: {str(linear).lower()}`"
 
 
-class BinaryObjectness(Term):
-    """YOLOv3: cross-entropy against 1 on matched priors, whatever their overlap, and against 0 on the others."""
-
-    name = "binary_objectness"
-
-    def __call__(self, rows: TargetRows, average: Average) -> Tensor:
-        assert rows.predictions.quality_logits is not None
-        return average.over_priors(cross_entropy(rows.predictions.quality_logits, rows.per_prior(_ones(rows))))
-
-    def objection(self, head: HeadTraits) -> str | None:
-        return Objectness().objection(head)
-
-
-class MatchedClasses(Term):
-    """A class loss on matched priors only. With one class there is nothing to learn."""
+class MatchedClasses(MatchedClassTerm):
+    """With one class there is nothing to learn."""
 
     def __call__(self, rows: TargetRows, average: Average) -> Tensor:
         outputs = rows.matched.class_logits
@@ -94,11 +81,6 @@ class MatchedClasses(Term):
 
     def per_match(self, outputs: Tensor, rows: TargetRows) -> Tensor:
         raise NotImplementedError
-
-    def objection(self, head: HeadTraits) -> str | None:
-        if head.quality in ("confidence", "objectness"):
-            return None
-        return "it never teaches background, and the head has no objectness output to learn that"
 
 
 class SquaredClass(MatchedClasses):
@@ -142,8 +124,4 @@ def _offsets_and_sizes(rows: TargetRows) -> tuple[Tensor, Tensor]:
 
 def _all_labels(rows: TargetRows) -> Tensor:
     """[M, C]: 1 for the class of every face that shares the row's prior."""
-    return rows.per_class(_ones(rows))[rows.images, rows.priors]
-
-
-def _ones(rows: TargetRows) -> Tensor:
-    return torch.ones_like(rows.boxes[:, 0])
+    return rows.per_class(rows.ones)[rows.images, rows.priors]

@@ -9,22 +9,19 @@ from torch import Tensor
 from faceyolo.losses.averages import Average
 from faceyolo.losses.scores import QualityFocal, cross_entropy
 from faceyolo.losses.targets import TargetRows
-from faceyolo.losses.term import Term
+from faceyolo.losses.term import DenseClassTerm, Term
 from faceyolo.structures import HeadTraits
 
 
-class Focal(Term):
+class Focal(DenseClassTerm):
     """RetinaNet's loss on every prior's class outputs: 1 for a matched face's class, and 0 for the rest."""
 
     name = "focal"
     gamma: PositiveFloat = 2.0
 
     def __call__(self, rows: TargetRows, average: Average) -> Tensor:
-        wanted = rows.per_class(rows.boxes.new_ones(len(rows.boxes)))
+        wanted = rows.per_class(rows.ones)
         return average.over_priors(cross_entropy(rows.predictions.class_logits, wanted, focal_gamma=self.gamma).sum(-1))
-
-    def objection(self, head: HeadTraits) -> str | None:
-        return "its score is objectness, which this term does not train" if head.quality == "objectness" else None
 
 
 class Filtered(Term):

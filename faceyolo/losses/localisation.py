@@ -24,6 +24,7 @@ class WingLoss(Term):
     """Feng et al.'s loss, on errors in cells: logarithmic under `width`, so small errors keep their pull."""
 
     name = "wing"
+    reads_landmarks = True
     width: PositiveFloat = 10.0
     epsilon: PositiveFloat = 2.0
 
@@ -38,6 +39,7 @@ class LandmarkL1(Term):
     """Absolute error in face sizes."""
 
     name = "landmark_l1"
+    reads_landmarks = True
     full_weight_size: PositiveFloat = 48.0
     """Smaller faces weigh less in proportion, since their labels are coarse."""
 

@@ -8,14 +8,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from faceyolo.boxes import IouKind
 from faceyolo.losses.averages import Average
 from faceyolo.losses.targets import TargetRows
-from faceyolo.losses.term import Term
-from faceyolo.structures import HeadTraits
+from faceyolo.losses.term import DenseClassTerm, MatchedClassTerm, ObjectnessTerm
 
 
-class Objectness(Term):
+class Objectness(ObjectnessTerm):
     """Cross-entropy on every prior, against the overlap that its box achieves."""
 
     name = "objectness"
+    from_recipe = ("obj_pw", "fl_gamma")
     kind: IouKind = "ciou"
     obj_pw: PositiveFloat = 1.0
     fl_gamma: NonNegativeFloat = 0.0
@@ -25,14 +25,22 @@ class Objectness(Term):
         wanted = rows.per_prior(rows.iou(self.kind).clamp(min=0))
         return average.over_priors(cross_entropy(rows.predictions.quality_logits, wanted, self.obj_pw, self.fl_gamma))
 
-    def objection(self, head: HeadTraits) -> str | None:
-        return None if head.quality == "objectness" else "the head has no objectness output"
+
+class BinaryObjectness(ObjectnessTerm):
+    """YOLOv3 and YOLOX: cross-entropy against 1 on matched priors, whatever their overlap, and 0 on the others."""
+
+    name = "binary_objectness"
+
+    def __call__(self, rows: TargetRows, average: Average) -> Tensor:
+        assert rows.predictions.quality_logits is not None
+        return average.over_priors(cross_entropy(rows.predictions.quality_logits, rows.per_prior(rows.ones)))
 
 
-class ClassBce(Term):
+class ClassBce(MatchedClassTerm):
     """Independent logistic classes, on matched priors only. With one class there is nothing to learn."""
 
     name = "class_bce"
+    from_recipe = ("cls_pw", "fl_gamma")
     reference_classes: PositiveInt | None = None
     """If given, the gain holds for this many classes and follows their number."""
     cls_pw: PositiveFloat = 1.0
@@ -48,7 +56,7 @@ class ClassBce(Term):
         return average.over_matches(losses) * classes / (self.reference_classes or classes)
 
 
-class QualityFocal(Term):
+class QualityFocal(DenseClassTerm):
     """Li et al.'s quality focal loss: the class score learns the IoU, and priors that are nearly right weigh little."""
 
     name = "quality_focal"

@@ -16,6 +16,8 @@ class TargetRows:
     """One row a match, pairing a face with the prediction that answers for it."""
 
     predictions: Predictions  # all of them, [B, P]
+    face_count: int  # F
+    faces: Tensor  # [M]
     images: Tensor  # [M]
     priors: Tensor  # [M]
     boxes: Tensor  # [M, 4]
@@ -27,6 +29,14 @@ class TargetRows:
     @cached_property
     def matched(self) -> Predictions:
         return self.predictions.at(self.images, self.priors)
+
+    @property
+    def ones(self) -> Tensor:
+        return self.boxes.new_ones(len(self.boxes))
+
+    def best_of_face(self, values: Tensor) -> Tensor:
+        """For each row, the largest of `values` [M], none negative, among the rows of its face."""
+        return values.new_zeros(self.face_count).scatter_reduce_(0, self.faces, values, "amax")[self.faces]
 
     def iou(self, kind: IouKind = "iou") -> Tensor:
         return paired_iou(self.matched.boxes, self.boxes, kind)
@@ -54,6 +64,8 @@ def build_targets(predictions: Predictions, targets: Targets, matches: Matches) 
     counted[images, matches.priors] = counted.new_ones(())
     return TargetRows(
         predictions=predictions,
+        face_count=len(targets),
+        faces=matches.faces,
         images=images,
         priors=matches.priors,
         boxes=targets.boxes[matches.faces],

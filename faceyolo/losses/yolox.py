@@ -1,4 +1,4 @@
-"""YOLOX's terms. Unlike YOLOv5's, its objectness learns 1 and its class score learns the IoU."""
+"""YOLOX's terms. Unlike YOLOv5's, its class score learns the IoU, and its objectness is `binary_objectness`."""
 
 import torch
 from torch import Tensor
@@ -6,25 +6,10 @@ from torch import Tensor
 from faceyolo.losses.averages import Average
 from faceyolo.losses.scores import cross_entropy
 from faceyolo.losses.targets import TargetRows
-from faceyolo.losses.term import Term
-from faceyolo.structures import HeadTraits
+from faceyolo.losses.term import MatchedClassTerm, Term
 
 
-class Foreground(Term):
-    """Cross-entropy on every prior's objectness, against whether it is matched."""
-
-    name = "foreground"
-
-    def __call__(self, rows: TargetRows, average: Average) -> Tensor:
-        assert rows.predictions.quality_logits is not None
-        wanted = rows.per_prior(rows.boxes.new_ones(len(rows.boxes)))
-        return average.over_priors(cross_entropy(rows.predictions.quality_logits, wanted))
-
-    def objection(self, head: HeadTraits) -> str | None:
-        return None if head.quality == "objectness" else "the head has no objectness output"
-
-
-class ClassIou(Term):
+class ClassIou(MatchedClassTerm):
     """Cross-entropy on matched priors' classes, against the IoU at the face's class."""
 
     name = "class_iou"

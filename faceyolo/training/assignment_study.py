@@ -56,7 +56,7 @@ def choose_assigners(texts: list[str], network: Network) -> dict[str, Assigner]:
         text: validate(Objective, {"assigner": parse_yaml(text, "--assigners")}, f"--assigners {text}").assigner
         for text in texts
     }
-    choices = choices or {own.assigner.type: own.assigner for own in (config, config.auxiliary) if own}
+    choices = choices or {own.assigner.type: own.assigner for own in config.objectives}
     assigners = {title: Assigner.create(choice) for title, choice in choices.items()}
     for assigner in assigners.values():
         if objection := assigner.objection(head):

@@ -125,7 +125,7 @@ def test_a_head_without_a_grid_is_refused(rule):
         ("faceyolo-n", {"assigner": {"type": "center", "limits": [64, 32, 96]}}, "larger than the one before"),
         ("faceyolo-n", {"loss": {"ctr": "centerness"}}, "no centre-ness output"),
         ("faceyolo-n", {"loss": {"cls": "filtered_focal"}}, "no 3D max filter"),
-        ("fcos", {"loss": {"obj": "foreground"}}, "no objectness output"),
+        ("fcos", {"loss": {"obj": "binary_objectness"}}, "no objectness output"),
         ("yolov5s", {"loss": {"cls": "focal"}}, "its score is objectness"),
     ],
 )
@@ -133,8 +133,3 @@ def test_an_impossible_pairing_is_refused_with_the_reason(model, changes, reason
     network = narrow(model)
     with pytest.raises(InputError, match=reason):
         Criterion(network.config.updated(**changes), Recipe(), network.head.traits)
-
-
-@every_rule
-def test_no_option_takes_its_default_from_a_recipe_key_of_the_same_name(rule):
-    assert not Assigner.members()[rule].model_fields.keys() & Recipe.model_fields.keys()

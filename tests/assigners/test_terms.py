@@ -14,7 +14,7 @@ from faceyolo.losses.term import Term
 from faceyolo.structures import Matches
 
 TERMS = ["focal", "filtered_focal", "filtered_quality_focal", "centerness", "centered_iou"]
-TERMS += ["foreground", "class_iou", "squared_iou", "aligned_focal", "aligned_iou"]
+TERMS += ["binary_objectness", "class_iou", "squared_iou", "aligned_focal", "aligned_iou"]
 
 
 def rows_of(predictions, targets, *pairs):
@@ -23,7 +23,7 @@ def rows_of(predictions, targets, *pairs):
 
 
 def value(term, rows):
-    return Term.create(Choice(type=term), Recipe().model_dump())(rows, Average(rows)).item()
+    return Term.create(Choice(type=term), Recipe())(rows, Average(rows)).item()
 
 
 def test_focal_agrees_with_torchvision_with_and_without_the_filter(grid, faces):
@@ -47,7 +47,7 @@ def test_centerness_by_hand_and_above_zero_beside_a_tiny_face(grid, faces):
 def test_yolox_terms_by_hand(grid, faces):
     rows = rows_of(grid([8], 32), faces([[0, 0, 24, 12]]), (0, 5))  # IoU 0.5, and every logit 0
     assert value("squared_iou", rows) == pytest.approx(0.75)
-    assert value("foreground", rows) == pytest.approx(16 * math.log(2))
+    assert value("binary_objectness", rows) == pytest.approx(16 * math.log(2))
     rows.matched.class_logits.fill_(math.log(3))
     assert value("class_iou", rows) == pytest.approx(-(math.log(0.75) + math.log(0.25)) / 2)
 

@@ -210,6 +210,10 @@ def test_a_diverged_network_gives_a_loss_that_says_so(blank, targets_of, name):
         ("yolov5n", {"loss": {"box": "anchor_box"}}, "decodes boxes another way"),
         ("yolov1", {"loss": {"obj": "squared_confidence"}}, "needs `linear: true`"),
         ("faceyolo-n", {"loss": {"obj": "binary_objectness"}}, "no objectness output"),
+        ("faceyolo-n", {"loss": {"cls": "class_bce"}}, "never teaches background"),
+        ("faceyolo-n", {"loss": {"cls": "class_iou"}}, "never teaches background"),
+        ("yolov5n", {"loss": {"cls": "quality_focal"}}, "its score is objectness"),
+        ("yolov1", {"loss": {"cls": "focal"}}, "its score is objectness"),
     ],
 )
 def test_impossible_pairings_are_refused(blank, name, changes, reason):

@@ -73,6 +73,12 @@ def test_nearest_by_hand(grids, targets, face, priors):
     assert sorted(NEAREST(grids["fast"], targets(corners([face]))).priors.tolist()) == priors
 
 
+@pytest.mark.parametrize(("size", "levels"), [(25, {0}), (26, {0, 1}), (51, {0, 1}), (52, {1})])
+def test_nearest_by_default_shares_an_octave_between_levels(grids, targets, size, levels):
+    matches = NearestAssigner()(grids["fast"], targets(corners([(24, 24, size, size)])))
+    assert {prior // 256 for prior in matches.priors.tolist()} == levels
+
+
 def test_nearest_gives_a_contested_prior_to_the_nearer_face_of_its_own_picture(grids, targets):
     boxes = corners([(10.25, 10, 4, 4), (10, 10, 4, 4), (10.25, 10, 4, 4)])
     assert pairs(NEAREST(grids["fast"], targets(boxes, images=[0, 0, 1]))) == [(1, 34), (2, 34)]

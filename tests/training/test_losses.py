@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import sigmoid_focal_loss
 
+from faceyolo.assigners.base import Assigner
+from faceyolo.config.model import Choice
 from faceyolo.config.recipe import Recipe
 from faceyolo.errors import InputError
 from faceyolo.losses.averages import Average, LevelAverage
@@ -13,6 +15,7 @@ from faceyolo.losses.criterion import Criterion
 from faceyolo.losses.localisation import IouLoss, LandmarkL1, WingLoss
 from faceyolo.losses.scores import ClassBce, Objectness, QualityFocal, cross_entropy
 from faceyolo.losses.targets import build_targets
+from faceyolo.losses.term import Term
 from faceyolo.models.heads.base import class_scores, grid_priors
 from faceyolo.models.network import create_model
 from faceyolo.structures import Matches, Predictions
@@ -67,6 +70,11 @@ def test_a_shared_prior_takes_the_larger_score_and_passes_no_gradient(targets, b
     wanted = rows.per_prior(rows.iou())
     assert wanted.tolist() == [[0, 0.5, 0, 0, 0], [0] * 5]
     assert not wanted.requires_grad
+
+
+def test_rows_know_their_face_in_any_order_and_among_identical_boxes(targets):
+    rows = rows_of(targets([WHOLE] * 4), [(3, 0), (2, 1), (3, 2)])
+    assert rows.best_of_face(torch.tensor([1.0, 2, 3])).tolist() == [3, 2, 3]
 
 
 def test_ignored_priors_do_not_count_unless_matched(targets):
@@ -128,6 +136,8 @@ def test_class_loss(targets):
 def test_quality_focal_loss(targets):
     rows = rows_of(targets([QUARTER, WHOLE]), [(0, 0), (1, 1)])
     assert value(QualityFocal(), rows) == pytest.approx(LN2 * (9 * 0.5**2 + 0.25**2) / 2)
+    assert value(QualityFocal(beta=1), rows) == pytest.approx(LN2 * (9 * 0.5 + 0.25) / 2)
+    assert value(QualityFocal(beta=0), rows) == pytest.approx(LN2 * 10 / 2)
 
 
 def test_focal_loss_is_torchvisions():
@@ -172,6 +182,16 @@ def test_awkward_batches_give_every_weight_a_finite_gradient(tiny, kind, targets
     criterion = Criterion(network.config, Recipe(), network.head.traits)
     criterion(network(torch.rand(2, 3, 64, 64)), targets(boxes, labels=[classes - 1] * len(boxes))).total.backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+
+
+def test_a_rule_takes_from_the_recipe_only_the_keys_that_it_names(monkeypatch):
+    recipe = Recipe(anchor_t=3, obj_pw=2, cls_pw=5, fl_gamma=1.5)
+    assert Assigner.create(Choice(type="yolov5"), recipe).anchor_t == 3
+    assert Assigner.create(Choice(type="yolov5", anchor_t=2), recipe).anchor_t == 2
+    assert Term.create(Choice(type="class_bce"), recipe) == ClassBce(cls_pw=5, fl_gamma=1.5)
+    assert Term.create(Choice(type="objectness"), recipe) == Objectness(obj_pw=2, fl_gamma=1.5)
+    monkeypatch.setattr(Objectness, "from_recipe", ())
+    assert Term.create(Choice(type="objectness"), recipe) == Objectness()
 
 
 def test_a_pairing_that_cannot_work_is_refused(tiny):
