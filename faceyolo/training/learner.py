@@ -40,7 +40,7 @@ class Learner:
         self._optimizer: Any = _Together(self.optimizers)
         self.precision = precision or default_precision(device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
-        self.updates = 0
+        self.updates = self._batches = 0
         self._live, self._averaged = _float_state(self.network), _float_state(self.average)
 
     def learn_from(self, images: Tensor, targets: Targets, ends_update: bool = True) -> Losses:
@@ -51,10 +51,16 @@ class Learner:
                 predictions = self.module(images.permute(0, 3, 1, 2).float().div_(255))
             losses = self.criterion(predictions, targets)
             self.scaler.scale(losses.total).backward()
+        self._batches += 1
         return losses
 
     def update(self, progress: float, warmth: float) -> None:
         set_rates(self.optimizers, self.recipe, progress, warmth)
+        # YOLOv5's loss grows with the batch, so its batches add up. A mean over matches must stay a mean.
+        if self._batches > 1 and self.network.config.normalise == "matches":
+            gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
+            torch._foreach_div_(gradients, self._batches)
+        self._batches = 0
         if self.recipe.clip_norm:
             self.scaler.unscale_(self._optimizer)
             nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm)

@@ -99,6 +99,19 @@ def test_the_average_follows_yolov5s_ramp(tiny, targets):
             torch.testing.assert_close(tensor, decay * before[name] + (1 - decay) * live[name])
 
 
+@pytest.mark.parametrize("kind", ["scratch", "fast"])
+def test_accumulated_batches_take_the_step_of_one_joined_batch(tiny, kind, targets):
+    images, box = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8), [8, 8, 30, 30]
+    network = create_model(tiny[kind])
+    apart, joined = (Learner(deepcopy(network), Recipe(), torch.device("cpu")) for _ in range(2))
+    for _ in range(4):
+        apart.learn_from(images, targets([box]))
+    joined.learn_from(images.repeat(4, 1, 1, 1), targets([box] * 4, images=[0, 1, 2, 3]))
+    apart.update(0, 1)
+    joined.update(0, 1)
+    torch.testing.assert_close(*(list(one.network.parameters()) for one in (apart, joined)), atol=1e-4, rtol=0)
+
+
 def test_anchor_coverage_by_hand():
     sizes, shapes = np.array([[10.0, 10], [30, 30], [40, 5], [200, 200]]), np.array([[10.0, 10], [50, 50]])
     assert anchors.coverage(sizes, shapes, anchor_t=4) == (0.75, 0.5)
