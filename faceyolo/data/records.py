@@ -44,3 +44,9 @@ class Dataset:
     landmarks: int  # K; 0 when no label has any
     flip_idx: list[int] | None  # as the data YAML gives it
     ground_truth: Path | None  # the folder of WIDER's .mat files, where the validation images are WIDER's
+
+    @property
+    def train_landmarks(self) -> int:
+        """K if a training face has a landmark to learn from, else 0."""
+        has_any = any(image.faces.visible[~image.faces.ignored].any() for image in self.train)
+        return self.landmarks if has_any else 0

@@ -15,6 +15,7 @@ from faceyolo.data.records import Dataset, LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.evaluation.overlap import box_iou
 from faceyolo.inference.detector import FaceDetector
+from faceyolo.losses.criterion import trains_landmarks
 from faceyolo.models.checkpoint import load_checkpoint, transfer_weights
 from faceyolo.models.network import Network
 from faceyolo.training.anchors import checked_anchors
@@ -37,17 +38,20 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
     config, recipe = apply_overrides(settings.set, fitted, load_recipe(settings.hyp or config.recipe))
     if config.class_names != dataset.names or config.landmarks not in (0, fitted.landmarks):
         raise InputError("the classes and the landmark count follow the data; --set can only give landmarks=0")
+    if config.landmarks and not trains_landmarks(config, recipe):
+        log.info("No loss term trains landmarks, so the model will have none")
+        config = config.updated(landmarks=0, flip_idx=None)
     recipe = _with_flags(recipe, settings, config, gpus)
     if config.anchors and not settings.noautoanchor:
         config = config.updated(anchors=checked_anchors(config.anchors, dataset.train, recipe))
 
     torch.manual_seed(settings.seed)
     network = Network(config)
+    if start:
+        _report_transfer(*transfer_weights(start, network), settings.weights)
     if settings.backbone:
         copied, total = transfer_weights(load_checkpoint(settings.backbone).network, network, backbone_only=True)
         _report_transfer(copied, total, settings.backbone)
-    if start:
-        _report_transfer(*transfer_weights(start, network), settings.weights)
     return network, recipe
 
 
@@ -67,13 +71,14 @@ def _report_transfer(copied: int, total: int, source: str) -> None:
 
 def _fitted_to(dataset: Dataset, config: ModelConfig, start: Network | None) -> ModelConfig:
     """The classes and landmarks are the data's. Box-only data keeps landmarks that the starting weights know."""
-    landmarks, flip_idx = dataset.landmarks, dataset.flip_idx
+    landmarks = dataset.train_landmarks
+    flip_idx = dataset.flip_idx if landmarks else None
     if not landmarks and start and start.config.landmarks:
         landmarks, flip_idx = start.config.landmarks, start.config.flip_idx
     elif landmarks == config.landmarks:
         flip_idx = flip_idx or config.flip_idx
     else:
-        log.info(f"The labels have {landmarks or 'no'} landmarks, and so will the model")
+        log.info(f"The training labels have {landmarks or 'no'} landmarks, and so will the model")
     names = dataset.names
     return config.updated(nc=len(names), names=names, landmarks=landmarks, flip_idx=flip_idx, single_class_score=False)
 
@@ -114,9 +119,10 @@ def with_model_landmarks(
     Training a landmark model on boxes alone would let its landmarks decay unseen, so the starting weights label them.
     """
     count = network.config.landmarks
-    if count == dataset.landmarks:
+    if count == dataset.landmarks == dataset.train_landmarks:
         return dataset
-    train, val = ([_blank(image, count) for image in split] for split in (dataset.train, dataset.val))
+    train = [_blank(image, count) for image in dataset.train]
+    val = dataset.val if count == dataset.landmarks else [_blank(image, count) for image in dataset.val]
     if count:
         teacher = load_checkpoint(settings.weights).network if settings.weights else None
         if teacher is None or teacher.config.landmarks != count:

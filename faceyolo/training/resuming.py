@@ -43,12 +43,12 @@ class SavedRun:
 
     def progress_on(self, dataset: Dataset) -> Progress:
         """The saved counters. Labels that have changed are taken only if --data was given again."""
-        config, data = self.network.config, self.settings.data
-        landmarks_fit = not (config.landmarks and dataset.landmarks) or config.landmarks == dataset.landmarks
+        config, data, landmarks = self.network.config, self.settings.data, dataset.train_landmarks
+        landmarks_fit = not (config.landmarks and landmarks) or config.landmarks == landmarks
         if dataset.names != config.class_names or not landmarks_fit:
             raise InputError(
                 f"{self.folder} learns {config.class_names} with {config.landmarks} landmarks, but {data} has "
-                f"{dataset.names} with {dataset.landmarks}; start a new run with --weights {self.folder / LAST}"
+                f"{dataset.names} with {landmarks}; start a new run with --weights {self.folder / LAST}"
             )
         progress, now = Progress(**self.state["progress"]), checksums(dataset)
         if changed := [split for split, checksum in progress.label_checksums.items() if checksum != now[split]]:

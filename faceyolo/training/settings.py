@@ -89,6 +89,8 @@ def apply_overrides(lines: Iterable[str], config: ModelConfig, recipe: Recipe) -
         if not equals:
             raise InputError(f"--set takes key=value, not {line!r}")
         keys, value = path.strip().split("."), parse_yaml(text, f"--set {line}")
+        if keys[0] == "recipe":
+            raise InputError(f"--set {line}: choose the recipe with --hyp")
         if keys[0] in Recipe.model_fields:
             recipe = validate(Recipe, _with_value(recipe.model_dump(), keys, value), f"--set {line}")
         elif keys[0] in ModelConfig.model_fields:
@@ -107,5 +109,8 @@ def _with_value(mapping: Any, keys: list[str], value: Any) -> dict[str, Any]:
     mapping = mapping if isinstance(mapping, dict) else {}
     if not inner:
         return mapping | {key: value}
+    adds_term = inner[1:] in ([], ["type"]) and value is not None
+    if key == "loss" and key in mapping and inner[0] not in mapping[key] and not adds_term:
+        raise unknown("loss term", inner[0], mapping[key])
     changed = _with_value(mapping.get(key), inner, value)
     return mapping | {key: {name: item for name, item in changed.items() if item is not None}}

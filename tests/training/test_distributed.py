@@ -136,6 +136,7 @@ def test_device_list_end_to_end(root, tiny, cartoons, tmp_path):
             deadline = time.monotonic() + PATIENCE
             while not (folder / "results.csv").exists() and process.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.05)
+            assert process.poll() is None, process.stdout.read()
             ranks = process.children()
             process.send_signal(number)
             printed = process.communicate(timeout=PATIENCE)[0]

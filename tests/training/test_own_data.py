@@ -1,9 +1,12 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
+from faceyolo.cli import run_command
 from faceyolo.errors import InputError
 from faceyolo.images import read_image
 from faceyolo.inference.detector import FaceDetector
@@ -67,6 +70,60 @@ def test_seventeen_landmarks_train_and_flip_only_in_a_known_order(run, kind, rel
     assert detect(trainer, dataset).landmarks.shape[1:] == (17, 2)
     assert trainer.progress.history[-1]["loss/landmark"] > 0
     assert (trainer.sampler.flip_order, trainer.learner.recipe.fliplr) == (flip_idx, 0.5 if flip_idx else 0)
+
+
+@pytest.mark.parametrize("count", [4, 17, 68])
+def test_any_landmark_count_is_trained_scored_and_detected_by_the_scripts(tiny, relabelled, tmp_path, count):
+    data = relabelled(lambda _, box, points: [0, *box, *np.resize(points, 2 * count)], kpt_shape=[count, 2])
+    flags = f"--cfg {tiny['fast']} --data {data} --steps 1 --project {tmp_path} --device cpu"
+    assert run_command("train", flags.split()) == 0
+    assert (tmp_path / "exp/weights/best.pt").is_file()
+    flags = f"--weights {tmp_path}/exp/weights/last.pt --source {min(tmp_path.glob('val/*.jpg'))} --project {tmp_path}"
+    assert run_command("detect", f"{flags} --name found --img-size 64 --conf 0 --backend torch".split()) == 0
+    (record,) = json.loads((tmp_path / "found/faces.json").read_text())
+    assert {len(face["landmarks"]) for face in record["faces"]} == {count}
+
+
+def test_labels_as_people_save_them_train_the_same_weights_as_clean_ones(tiny, run, relabelled, tmp_path, capsys):
+    data = relabelled(lambda _, box, points: [0, *box, *points.flat], val=None)
+    clean = run(data=data, steps=2).learner.average
+    for labels in sorted(tmp_path.glob("train/*.txt")):
+        rows = [line.split() for line in labels.read_text().splitlines()]
+        pose = [row[:5] + [f"{x} {y} 2" for x, y in zip(row[5::2], row[6::2], strict=True)] for row in rows]
+        lines = ["\t".join(row) + " " for row in (*pose, pose[0])] + ["", "0 .5 .5 0 .2"]
+        labels.with_suffix(".jpg.rf.1.txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+        labels.with_suffix(".jpg").rename(labels.with_suffix(".jpg.rf.1.JPG"))
+        labels.unlink()
+
+    flags = f"--cfg {tiny['fast']} --data {data} --steps 2 --project {tmp_path} --device cpu".split()
+    assert run_command("train", flags) == 0
+    messages = capsys.readouterr().err
+    assert "duplicate rows merged: 12" in messages and "without width or height dropped: 12" in messages
+    messy = load_checkpoint(tmp_path / "exp/weights/last.pt").network
+    torch.testing.assert_close(messy.state_dict(), clean.state_dict(), rtol=0, atol=0)
+
+    labels.with_suffix(".jpg.rf.1.txt").write_text("0 .5 .5 .2 .2\n0 100 100 50 60")
+    assert run_command("train", flags) == 1
+    assert ".jpg.rf.1.txt:2: these look like pixels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("padding", ["", " 0" * 10], ids=["only validation has landmarks", "zeros stand for none"])
+def test_landmarks_that_no_training_face_has_are_not_passed_off_as_real(tiny, run, relabelled, tmp_path, padding):
+    data = relabelled(lambda _, box, points: [0, *box, *points.flat])
+    for labels in tmp_path.glob("train/*.txt"):
+        labels.write_text("".join(" ".join(row.split()[:5]) + padding + "\n" for row in labels.read_text().split("\n")))
+    trainer = run(data=data, steps=1)
+    assert trainer.learner.average.config.landmarks == 0
+    assert train(resume=trainer.folder, steps=2).progress.step == 2
+
+    save_checkpoint(tmp_path / "blind.pt", create_model(tiny["fast"]))
+    with pytest.raises(InputError, match="its landmarks cannot be kept"):
+        run(data=data, weights=tmp_path / "blind.pt", steps=1)
+
+
+@pytest.mark.parametrize("line", ["loss.landmark=null", "loss.landmark.gain=0", "landmark=0"])
+def test_landmarks_that_no_term_trains_are_not_passed_off_as_real(run, dataset, line):
+    assert detect(run(steps=1, notest=True, set=[line]), dataset).landmarks.shape[1:] == (0, 2)
 
 
 def test_landmarks_can_be_left_out(run, relabelled):

@@ -60,6 +60,15 @@ def test_weights_without_cfg_train_their_own_architecture(tiny, run, tmp_path):
     torch.testing.assert_close(list(trained.parameters()), list(start.parameters()))
 
 
+def test_a_backbone_replaces_that_of_the_weights(tiny, run, tmp_path):
+    whole, donor = create_model(tiny["fast"]), create_model(tiny["fast"])
+    save_checkpoint(tmp_path / "whole.pt", whole)
+    save_checkpoint(tmp_path / "donor.pt", donor)
+    trainer = run(weights=tmp_path / "whole.pt", backbone=tmp_path / "donor.pt", steps=1, set=["lr0=1e-9"])
+    wanted = [weight for row in [*list(donor.model)[:-1], whole.head] for weight in row.parameters()]
+    torch.testing.assert_close(list(trainer.learner.average.parameters()), wanted)
+
+
 def test_minutes_end_a_run_by_the_clock(run, after_update, monkeypatch):
     now = [0.0]
     monkeypatch.setattr("faceyolo.training.trainer.time", type("Clock", (), {"monotonic": lambda: now[0]}))
@@ -135,6 +144,10 @@ def test_running_out_of_memory_is_explained(run, monkeypatch, fail):
         ("--set lr=0.1", "did you mean 'lr"),
         ("--set lr0", "key=value"),
         ("--set names=null nc=3", "follow the data"),
+        ("--set loss={}", "loss: Dictionary should have at least 1 item"),
+        ("--set loss.landmarks=null", "did you mean 'landmark'"),
+        ("--set loss.bbox.gain=2", "did you mean 'box'"),
+        ("--set recipe=hyp.scratch", "with --hyp"),
         ("--set landmarks=3", "follow the data"),
         ("--rect", "belong to the mosaic sampler"),
         ("--device cpu,", "different GPUs"),
