@@ -1,9 +1,8 @@
 """Train a model's backbone as a classifier, ending at doubled resolution, as YOLOv2 does."""
 
 import argparse
-import logging
-import sys
 
+from faceyolo.cli.console import printing_log
 from faceyolo.cli.parser import Parser, within
 
 
@@ -26,16 +25,11 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm.contrib.logging import logging_redirect_tqdm
-
     from faceyolo.config.reading import validate
     from faceyolo.training.machine import explaining_memory_errors
     from faceyolo.training.pretraining import pretrain
     from faceyolo.training.settings import Settings
 
-    log = logging.getLogger("faceyolo")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
-    log.setLevel(logging.INFO)
-    with logging_redirect_tqdm([log]), explaining_memory_errors():
+    with printing_log(), explaining_memory_errors():
         pretrain(validate(Settings, vars(args), "faceyolo pretrain"))
     return 0

@@ -1,9 +1,8 @@
 """Train a face detector. Where a flag has no default here, the model's recipe supplies it."""
 
 import argparse
-import logging
-import sys
 
+from faceyolo.cli.console import printing_log
 from faceyolo.cli.parser import Parser, within
 
 UNSUPPORTED = {
@@ -61,20 +60,14 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm.contrib.logging import logging_redirect_tqdm
-
     from faceyolo.training.launch import launch
     from faceyolo.training.ranks import SeveralDevicesError
     from faceyolo.training.run import train
 
-    log, handler = logging.getLogger("faceyolo"), logging.StreamHandler(sys.stdout)
-    log.addHandler(handler)
     try:
-        with logging_redirect_tqdm([log]):
+        with printing_log():
             train(**vars(args))
         return 0
     except SeveralDevicesError as request:  # from --device, or from the settings of a resumed run
         devices = request.devices
-    finally:
-        log.removeHandler(handler)
     return launch(vars(args), devices)

@@ -80,7 +80,7 @@ def pretrain(settings: Settings) -> Path:
     workers = machine.default_workers(Ranks(device)) if settings.workers is None else settings.workers
     batches = sampler.batches(0, workers, pin=device.type == "cuda")
 
-    path = new_run_folder(Path(settings.project), settings.name) / "backbone.pt"
+    path = new_run_folder(Path(settings.project).expanduser(), settings.name) / "backbone.pt"
     logbook.write_settings(path.with_name("opt.yaml"), settings)
     log.info(f"Training on {device}: {len(dataset.train):,} pictures of {len(dataset.names):,} classes")
     losses, problems = [], set[str]()

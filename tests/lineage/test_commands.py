@@ -1,4 +1,3 @@
-import logging
 import re
 
 import numpy as np
@@ -21,8 +20,6 @@ NARROW = ["--set", "width_multiple=0.0625", "depth_multiple=0.1"]
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for attribute in ("handlers", "propagate"):  # which the commands change
-        monkeypatch.setattr(logging.getLogger("faceyolo"), attribute, getattr(logging.getLogger("faceyolo"), attribute))
 
 
 @pytest.fixture(scope="module")
