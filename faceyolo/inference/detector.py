@@ -1,7 +1,7 @@
 """Pictures in, faces out."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from numbers import Integral, Real
@@ -97,15 +97,21 @@ class FaceDetector:
             results.append(detection.faces)
         return results
 
-    def map(self, items: Iterable[Any], load: Callable[[Any], np.ndarray] = read_image) -> Iterator[Detection]:
-        """Load and search pictures on every core. Results come in order, and only a few pictures are held at once."""
+    def map(self, items: Iterable[Any], load: Callable[[Any], ImageLike] = read_image) -> Iterator[Detection]:
+        """Load and search pictures on every core. Results come in order, and only a few pictures are held at once.
+
+        `load` turns an item into a path, a BGR array or a PIL image.
+        """
+        if isinstance(items, str):
+            raise InputError(f"map takes many pictures; for one, call the detector or give [{items!r}]")
+        alone = isinstance(items, Sized) and len(items) == 1
 
         def work(item: Any) -> Detection:
             try:
-                image = load(item)
+                image = read_image(load(item))
             except InputError as error:
                 return Detection(item, None, None, error)
-            return Detection(item, image, self._detect(image, one_core=True), None)
+            return Detection(item, image, self._detect(image, one_core=not alone), None)
 
         workers = core_count()
         pool = ThreadPoolExecutor(workers)

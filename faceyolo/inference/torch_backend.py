@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -99,15 +100,18 @@ class TorchBackend:
             graph.replay()
         return replace(predictions)  # a copy that has not cached an earlier picture's scores
 
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream:
+        """One for all recordings: memory that one stream has freed is not handed to another."""
+        return torch.cuda.Stream(self.device)
+
     def _record(self, pixels: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Predictions]:
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            self._predict(pixels)  # cuDNN sets itself up on first use, which cannot be recorded
-        torch.cuda.current_stream().wait_stream(stream)
         # Graphs can share their memory, since each one's output is read before another runs.
         pool = next((graph.pool() for graph, _, _ in self._graphs.values()), None)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
-            predictions = self._predict(pixels)
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):  # around the recording too, which does not switch back if it fails
+            self._predict(pixels)  # cuDNN sets itself up on first use, which cannot be recorded
+            with torch.cuda.graph(graph, pool=pool, stream=self._stream, capture_error_mode="thread_local"):
+                predictions = self._predict(pixels)
         return graph, pixels, predictions

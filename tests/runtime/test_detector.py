@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from unittest.mock import Mock
+
 import cv2
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from faceyolo import FaceDetector, InputError
 from faceyolo.images import write_image
 from faceyolo.inference import device
 from faceyolo.inference.device import core_count, device_name, select_device
+from faceyolo.inference.torch_backend import TorchBackend
 
 
 def test_a_portrait_has_one_face_with_its_features_in_place(detector, photo):
@@ -103,6 +107,35 @@ def test_map_keeps_order_reports_bad_items_and_reads_little_ahead(detector, phot
     assert first.image is photo and len(first.faces) == len(third.faces) == 1
     assert (second.item, second.faces) == ("missing.jpg", None) and "missing.jpg" in str(second.error)
     assert len(taken) <= 3 + 2 * core_count()
+
+
+def test_map_checks_what_it_is_given(detector, photo):
+    nothing, pillow = detector.map([None, Image.fromarray(photo[..., ::-1])], load=lambda item: item)
+    assert "not NoneType" in str(nothing.error) and np.array_equal(pillow.image, photo)
+    with pytest.raises(InputError, match="many pictures"):
+        list(detector.map("photo.jpg"))
+
+
+def test_a_lone_picture_gets_every_core(detector, photo, monkeypatch):
+    monkeypatch.setattr(detector.backend, "candidates", spy := Mock(wraps=detector.backend.candidates))
+    detector([photo])
+    detector([photo, photo])
+    assert [call.args[2] for call in spy.call_args_list] == [False, True, True]
+
+
+def test_cuda_graphs_are_recorded_once_a_size_on_one_stream_and_pool(untrained, monkeypatch):
+    """With stand-ins for torch.cuda: graphs share memory only if they share both."""
+    for name in ("device", "stream"):
+        monkeypatch.setattr(torch.cuda, name, nullcontext)
+    for name in ("Stream", "CUDAGraph", "current_stream"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_: Mock())
+    monkeypatch.setattr(torch.cuda, "graph", record := Mock(return_value=nullcontext()))
+    backend = TorchBackend(untrained(), cuda_graphs=True)
+    for height in (64, 128, 64):
+        backend.candidates(np.zeros((height, 64, 3), np.uint8), 0.5, one_core=False)
+    first, second = record.call_args_list
+    assert second.kwargs["stream"] is first.kwargs["stream"] and second.kwargs["pool"] is first.args[0].pool()
+    assert first.args[0].replay.call_count == 2
 
 
 def test_map_delivers_what_came_before_a_source_broke(detector, photo):
