@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from faceyolo.errors import InputError
     from faceyolo.faces import Faces
     from faceyolo.inference.detector import FaceDetector
+    from faceyolo.inference.streaming import detect_sources
     from faceyolo.models.network import create_model
 
-__all__ = ["FaceDetector", "Faces", "InputError", "create_model"]
+__all__ = ["FaceDetector", "Faces", "InputError", "create_model", "detect_sources"]
 
 _HOMES = {
     "FaceDetector": "faceyolo.inference.detector",
     "Faces": "faceyolo.faces",
     "InputError": "faceyolo.errors",
     "create_model": "faceyolo.models.network",
+    "detect_sources": "faceyolo.inference.streaming",
 }
 
 

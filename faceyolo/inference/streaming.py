@@ -8,7 +8,6 @@ import numpy as np
 
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
-from faceyolo.images import read_image
 from faceyolo.inference.sources import Source, SourceLike, find_sources
 from faceyolo.inference.video import VideoReader
 
@@ -40,7 +39,7 @@ def detect_sources(
 
 
 def _detect_pictures(detector: "FaceDetector", sources: list[Source], progress: bool) -> Iterator[Result]:
-    detections = detector.map(sources, lambda source: read_image(source.location))
+    detections = detector.map(sources, lambda source: source.location)
     if progress and len(sources) > 1:
         detections = _with_bar(detections, total=len(sources), unit="picture")
     for source, image, faces, error in detections:
@@ -48,31 +47,19 @@ def _detect_pictures(detector: "FaceDetector", sources: list[Source], progress: 
 
 
 def _detect_frames(detector: "FaceDetector", source: Source, progress: bool) -> Iterator[Result]:
-    errors: list[InputError] = []
-
-    def frames_until_error(reader: VideoReader) -> Iterator[np.ndarray]:
-        try:
-            yield from reader
-        except InputError as error:  # raised into `map`, it would cost the frames still being searched
-            errors.append(error)
-
+    found: Iterator[tuple[np.ndarray | None, Faces | None]]
     try:
         reader = VideoReader(source.location, source.name)
+        if source.is_live:  # reading ahead would hold each result back until later frames arrive
+            found = ((frame, detector(frame)) for frame in reader)
+        else:
+            found = ((detection.image, detection.faces) for detection in detector.map(reader))
+        if progress:
+            found = _with_bar(found, total=reader.expected_frames, unit="frame", desc=source.output_name)
+        for number, (image, faces) in enumerate(found):
+            yield Result(source, image, faces, frame=number, fps=reader.fps)
     except InputError as error:
         yield Result(source, error=error)
-        return
-    frames = frames_until_error(reader)
-    found: Iterator[tuple[np.ndarray | None, Faces | None]]
-    if source.is_live:  # reading ahead would hold each result back until later frames arrive
-        found = ((frame, detector(frame)) for frame in frames)
-    else:
-        found = ((detection.image, detection.faces) for detection in detector.map(frames))
-    if progress:
-        found = _with_bar(found, total=reader.expected_frames, unit="frame", desc=source.output_name)
-    for number, (image, faces) in enumerate(found):
-        yield Result(source, image, faces, frame=number, fps=reader.fps)
-    for failure in errors:
-        yield Result(source, error=failure)
 
 
 def _with_bar(items: Iterator[Any], **options: Any) -> Iterator[Any]:

@@ -10,11 +10,10 @@ import cv2
 import numpy as np
 import pytest
 
-from faceyolo import FaceDetector
+from faceyolo import FaceDetector, detect_sources
 from faceyolo.errors import InputError
 from faceyolo.inference.outputs import HELD_FRAMES, Outputs
 from faceyolo.inference.sources import find_sources
-from faceyolo.inference.streaming import detect_sources
 from faceyolo.inference.video import VideoReader, VideoWriter
 
 RUN = Path("runs/detect/exp")
