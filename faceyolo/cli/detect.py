@@ -5,11 +5,12 @@ import signal
 import sys
 import threading
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from faceyolo.cli.flags import add_model_flags, open_detector, user_path
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
 from faceyolo.files import new_run_folder
@@ -30,21 +31,11 @@ def add_arguments(parser: Parser) -> None:
         required=True,
         help="photos, folders, patterns, videos, a camera's number or a stream's address",
     )
-    add("--weights", help="a checkpoint or an ONNX file from export.py (default: the shipped model)")
-
-    add = parser.add_argument_group("detection").add_argument
-    add(
-        "--img-size",
-        type=within(int, 0),
-        default=640,
-        help="long side to scale to; 0 is the picture's own (default: 640)",
-    )
     add(
         "--conf-thres",
         type=within(float, 0, 1),
         help=f"lowest score (default: the model's own; {BLUR_CONF} with --blur)",
     )
-    add("--iou-thres", type=within(float, 0, 1), help="overlap at which NMS drops a box (default: the model's own)")
     add(
         "--tile",
         type=within(int, 0),
@@ -53,13 +44,11 @@ def add_arguments(parser: Parser) -> None:
         metavar="SIDE",
         help=f"also search at full size in tiles (SIDE: {TILE}); on with --blur, and 0 turns it off",
     )
-    add("--augment", action="store_true", help="also search a mirrored and a smaller copy")
-    add("--device", help="cpu, 0 or cuda:0 (default: the first GPU, if any)")
-    add("--backend", default="auto", help="auto, onnx or torch (default: the fastest for the device)")
+    add_model_flags(parser)
 
     output = parser.add_argument_group("output")
     add = output.add_argument
-    add("--project", type=Path, default=Path("runs/detect"), help="save in PROJECT/NAME (default: runs/detect)")
+    add("--project", type=user_path, default="runs/detect", help="save in PROJECT/NAME (default: %(default)s)")
     add("--name", default="exp", help="numbered if it is taken (default: exp)")
     add("--exist-ok", action="store_true", help="add to PROJECT/NAME, replacing earlier results for the same files")
     add("--view-img", action="store_true", help="show the results in a window; q or Esc stops")
@@ -88,8 +77,9 @@ def run(args: Namespace) -> int:
     if args.view_img:
         viewer.require_display()
     detector = _open_detector(args)
-    folder = new_run_folder(args.project.expanduser(), args.name, args.exist_ok)
-    face_count = image_count = error_count = 0
+    folder = new_run_folder(args.project, args.name, args.exist_ok)
+    found: Counter[str] = Counter()
+    image_count = error_count = 0
 
     def report(message: str) -> None:
         from tqdm import tqdm
@@ -106,7 +96,8 @@ def run(args: Namespace) -> int:
                 outputs.add(result)
                 if result.image is None or result.faces is None:
                     continue
-                face_count, image_count = face_count + len(result.faces), image_count + 1
+                found.update(detector.names[label] for label in result.faces.labels.tolist())
+                image_count += 1
                 if args.view_img:
                     paint = painter(result.image, result.faces, result.frame)
                     if not viewer.show(paint(), wait=result.frame is None):
@@ -117,24 +108,13 @@ def run(args: Namespace) -> int:
     unit = "picture" if all(source.is_picture for source in sources) else "frame"
     failures = f", with {_counted(error_count, 'error')}" if error_count else ""
     verb = "Blurred" if args.blur else "Found"
-    print(f"{verb} {_counted(face_count, 'face')} in {_counted(image_count, unit)}{failures}")
+    print(f"{verb} {_described(found, detector.names)} in {_counted(image_count, unit)}{failures}")
     print(f"Saved to {folder}; coordinates are in {folder / 'faces.json'}")
     return 130 if interrupted else min(error_count, 1)
 
 
 def _open_detector(args: Namespace) -> "FaceDetector":
-    from faceyolo.inference.detector import FaceDetector
-
-    detector = FaceDetector(
-        args.weights or None,
-        img_size=args.img_size,
-        conf=args.conf_thres,
-        iou=args.iou_thres,
-        device=args.device,
-        backend=args.backend,
-        augment=args.augment,
-        tile=TILE if args.blur and args.tile is None else args.tile,
-    )
+    detector = open_detector(args, conf=args.conf_thres, tile=TILE if args.blur and args.tile is None else args.tile)
     if args.blur and args.conf_thres is None:
         detector.conf = min(detector.conf, BLUR_CONF)
     if args.crops and (count := detector.backend.info.landmarks) != 5:
@@ -153,6 +133,14 @@ def _terminate_as_interrupt() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _described(found: Counter[str], names: tuple[str, ...]) -> str:
+    """A model with several classes, such as COCO's, may have found anything."""
+    if len(names) == 1:
+        return _counted(found.total(), "face")
+    classes = ", ".join(f"{name}: {count:,}" for name, count in found.most_common())
+    return _counted(found.total(), "object") + (f" ({classes})" if classes else "")
 
 
 def _counted(number: int, noun: str) -> str:

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from faceyolo.cli.flags import user_path
 from faceyolo.cli.parser import Parser
 from faceyolo.errors import InputError
 
@@ -14,11 +15,13 @@ GROUND_TRUTH = ("ground_truth", "widerface_evaluate/ground_truth", "data/widerfa
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("-p", "--pred", type=Path, help=f"folder of predictions (default: {' or '.join(PREDICTIONS)})")
+    parser.add_argument(
+        "-p", "--pred", type=user_path, help=f"folder of predictions (default: {' or '.join(PREDICTIONS)})"
+    )
     parser.add_argument(
         "-g",
         "--gt",
-        type=Path,
+        type=user_path,
         help=f"folder of the four .mat files, or the WIDER FACE folder (default: {', '.join(GROUND_TRUTH)})",
     )
     parser.add_argument("--partial", action="store_true", help="score only the images that have a prediction file")
@@ -32,8 +35,8 @@ def run(args: Namespace) -> None:
     from faceyolo.evaluation.prediction_files import read_predictions
     from faceyolo.evaluation.widerface import find_ground_truth, in_events, load_ground_truth, score_widerface
 
-    folder = args.pred.expanduser() if args.pred else _default_predictions()
-    places = [args.gt.expanduser()] if args.gt else map(Path, GROUND_TRUTH)
+    folder = args.pred or _default_predictions()
+    places = [args.gt] if args.gt else map(Path, GROUND_TRUTH)
     ground_truth = load_ground_truth(find_ground_truth(*places))
     names = [name for name in ground_truth.names if in_events(name, args.events)]
     scores = score_widerface(read_predictions(folder, names, args.partial), ground_truth, partial=True)

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from faceyolo import resources
+from faceyolo.cli.flags import user_path
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
 
@@ -21,14 +22,14 @@ DEFAULT_SIZE = 640
 
 def add_arguments(parser: Parser) -> None:
     add = parser.add_argument
-    add("--weights", type=Path, required=True, help="a checkpoint of faceyolo or yolov5-face")
+    add("--weights", type=user_path, required=True, help="a checkpoint of faceyolo or yolov5-face")
     add("--img-size", nargs="+", type=within(int, 1, 4096), metavar="SIDE", help="height and width (default: 640 640)")
     add("--batch-size", type=within(int, 1, 256), default=1, help="pictures in a static file's input (default: 1)")
     add("--dynamic", action="store_true", help="accept any batch and size")
     add("--fast", action="store_true", help="FaceDetector's own layout, of any size, instead of yolov5-face's")
     add("--int8", action="store_true", help="quantise, and report the accuracy that it cost; needs --data")
     add("--data", help="a data YAML or WIDER FACE folder: training images calibrate, validation images score")
-    add("--output", type=Path, help="the file to write (default: NAME[-fast][-int8].onnx beside the weights)")
+    add("--output", type=user_path, help="the file to write (default: NAME[-fast][-int8].onnx beside the weights)")
     for flag in ("--onnx2pb", "--onnx2trt", "--fp16-trt"):
         parser.refuse(flag, "give the ONNX file to that runtime's own converter")
     parser.refuse("--onnx-infer", "every export is run and compared with PyTorch")
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("the --fast layout takes one picture at a time; leave out --batch_size")
     weights = resources.find(args.weights, "weights", ".pt")
     name = f"{args.weights.name.removesuffix('.pt')}{'-fast' * args.fast}{'-int8' * args.int8}.onnx"
-    target = (args.output or args.weights.with_name(name)).expanduser()
+    target = args.output or args.weights.with_name(name)
     if target.suffix.lower() != ".onnx":
         raise InputError(f"--output must name a file that ends in .onnx, not {target}")
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faceyolo.cli.parser import Parser, within
+from faceyolo.cli.flags import add_model_flags, open_detector, user_path
+from faceyolo.cli.parser import Parser
 from faceyolo.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,18 +15,15 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: Parser) -> None:
     add = parser.add_argument
-    add("data", type=Path, help="a folder of crops with a landmarks.txt, or anything that train.py takes as --data")
-    add("--weights", help="a checkpoint or an ONNX file from export.py (default: the shipped model)")
+    add("data", type=user_path, help="a folder of crops with a landmarks.txt, or what train.py takes as --data")
     add("--one-based", action="store_true", help="landmarks.txt counts pixels from 1, as MATLAB does")
-    add("--img-size", type=within(int, 0), default=640, help="long side; 0 is the image's own (default: %(default)s)")
-    add("--device", help="cpu, or a GPU such as 0 (default: the first GPU if there is one)")
-    add("--backend", choices=["auto", "onnx", "torch"], default="auto", help="auto: ONNX Runtime on a CPU")
+    add_model_flags(parser)
 
 
 def run(args: Namespace) -> None:
     from faceyolo.evaluation.landmarks import LIST_NAME
 
-    data = args.data.expanduser()
+    data = args.data
     listing = data if data.name == LIST_NAME else data / LIST_NAME
     if listing.is_file():
         _score_crops(args, listing)
@@ -72,9 +70,8 @@ def _detect(args: Namespace, items: Sequence[Any], load: Callable[[Any], Any], p
     from tqdm import tqdm
 
     from faceyolo.evaluation.landmarks import MIN_SCORE
-    from faceyolo.inference.detector import FaceDetector
 
-    detector = FaceDetector(args.weights, args.img_size, MIN_SCORE, device=args.device, backend=args.backend)
+    detector = open_detector(args, conf=MIN_SCORE)
     found = []
     for _, _, faces, error in tqdm(detector.map(items, load), total=len(items), unit="image", disable=None):
         if faces is None:

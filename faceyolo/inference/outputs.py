@@ -66,6 +66,8 @@ class Outputs:
     def __enter__(self) -> "Outputs":
         if self._painter.blur:
             self._folder.require_only_blurred()
+        else:
+            self._folder.require_none_blurred()
         with ExitStack() as stack:
             temporary = stack.enter_context(replacing(self._folder.path / RECORDS_NAME))
             self._records = RecordWriter(stack.enter_context(temporary.open("w", encoding="utf-8")))

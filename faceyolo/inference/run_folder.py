@@ -40,6 +40,11 @@ class RunFolder:
             if file.suffix.lower() in MEDIA_SUFFIXES and file not in harmless and file.is_file():
                 raise InputError(f"{file} is not blurred, so blurred pictures cannot join it; choose another --name")
 
+    def require_none_blurred(self) -> None:
+        """A forgotten --blur must not put faces back into a folder that is being published."""
+        if any(record.get("blurred") for record in read_records(self.path)):
+            raise InputError(f"{self.path} holds blurred results; add --blur, or choose another --name")
+
     def claim(self, wanted: PurePosixPath) -> str:
         """The first of a.jpg, a-2.jpg, ... that is free, also where upper and lower case are one name."""
         if self._crops and wanted.parts[0].casefold() == CROPS_FOLDER:

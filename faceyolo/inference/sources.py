@@ -97,11 +97,15 @@ def _walk(folder: Path, above: tuple[Path, ...] = (), skipped: frozenset[Path] =
     """Pictures and videos at any depth, without hidden files and without what earlier runs wrote in subfolders."""
     if (real := folder.resolve()) in above:  # a link back to a parent
         return
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
+    except PermissionError:
+        yield folder  # to be reported like any other source that cannot be read, while the rest are done
+        return
     if above:
-        with suppress(InputError):
+        with suppress(InputError, OSError):
             skipped |= {file for record in read_records(folder) for file in written_files(folder, record)}
-    with os.scandir(folder) as listing:
-        entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
     for name, is_folder in entries:
         path = folder / name
         if is_folder:

@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import shutil
 import subprocess
 import sys
@@ -134,6 +135,41 @@ def test_blur_keeps_apart_from_unblurred_pictures(detect, scene, capsys):
     assert files(RUN) == ["a.png", "b.png", "faces.json"]
     with pytest.raises(SystemExit):
         detect("--source", "a.png", "--blur", "--crops")
+
+
+def test_forgetting_blur_does_not_unblur_a_folder(detect, scene, capsys):
+    write_image("a.png", scene())
+    detect("--source", "a.png", "--blur")
+    blurred = (RUN / "a.png").read_bytes()
+    assert detect(*ADD_TO_RUN, "a.png")[0] == 1 and "add --blur" in capsys.readouterr().err
+    assert (RUN / "a.png").read_bytes() == blurred
+
+
+def test_other_classes_are_not_called_faces(detect, scene, backend, capsys):
+    write_image("a.png", scene())
+    backend.info = dataclasses.replace(backend.info, names=["person", "tie"])
+    detect("--source", "a.png")
+    assert "Found 1 object (person: 1) in 1 picture" in capsys.readouterr().out
+
+
+def test_a_locked_subfolder_is_named_and_the_rest_done(detect, scene, monkeypatch):
+    write_image("in/lost+found/a.png", scene())
+    write_image("in/z.png", scene())
+    scandir = os.scandir
+
+    def refusing(folder):  # modes do not stop root, who may be running the tests
+        if Path(folder).name == "lost+found":
+            raise PermissionError
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    status, (locked, done) = detect("--source", "in")
+    assert (status, done["output"]) == (1, "z.png") and "lost+found" in locked["error"]
+
+
+def test_a_tilde_that_names_no_user_is_a_character(detect, scene):
+    write_image("~a.png", scene())
+    assert detect("--source", "~a.png", "--project", "~runs", run="~runs/exp")[1][0]["output"] == "~a.png"
 
 
 def test_crops_without_landmarks_are_refused_before_any_work(detect, scene, backend, capsys):

@@ -52,6 +52,11 @@ def test_a_flat_folder_takes_its_events_from_a_list(predict, photo, tmp_path, ca
     assert written(tmp_path) == NAMES
 
 
+def test_the_advice_names_the_ground_truth_at_hand(predict, wider, capsys):
+    (wider / "ground_truth").mkdir()
+    assert predict(wider) == 0 and f"--gt {wider}" in capsys.readouterr().out
+
+
 def test_no_image_is_an_error(predict, tmp_path, capsys):
     assert predict(tmp_path) == predict(tmp_path / "nowhere") == 1
     assert "found no image" in capsys.readouterr().err and not (tmp_path / "out").exists()
