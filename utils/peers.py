@@ -5,16 +5,19 @@ thresholds first, so that a comparison is with the peer at its best.
 """
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
 from faceyolo.geometry import round_up
 from faceyolo.inference import postprocess
 from faceyolo.inference.device import core_count
+
+if TYPE_CHECKING:
+    import onnxruntime
 
 STRIDES = (8, 16, 32)
 NMS_IOU = 0.45
@@ -93,7 +96,9 @@ def _cells(indices: np.ndarray, columns: int) -> np.ndarray:
     return np.array([indices % columns, indices // columns], np.float32).T
 
 
-def _open(path: Path) -> onnxruntime.InferenceSession:
+def _open(path: Path) -> "onnxruntime.InferenceSession":
+    import onnxruntime  # only after faceyolo.inference, which turns its telemetry off
+
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     options = onnxruntime.SessionOptions()

@@ -1,5 +1,7 @@
 """utils/peers.py, utils/benchmark.py and utils/robustness.py."""
 
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -34,6 +36,13 @@ def test_peers_find_a_real_face_in_the_photos_own_pixels(shared, name):
     crop = read_crops(shared / "data/aflw/landmarks.txt")[1]
     faces = import_module("peers").Peer(shared / f"data/peers/{name}.onnx")(crop.on_canvas()[:420, :480])
     assert len(faces) == 1 and crop.errors(faces).mean() < 5
+
+
+def test_peers_load_onnx_runtime_only_once_its_telemetry_is_off(root, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = "import os, sys; from utils import peers; print('onnxruntime' in sys.modules, os.environ[sys.argv[1]])"
+    output = subprocess.check_output([sys.executable, "-c", script, "ORT_DISABLE_TELEMETRY"], cwd=root, text=True)
+    assert output.split() == ["False", "1"]
 
 
 def test_another_file_is_no_peer(tmp_path):
