@@ -14,10 +14,14 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _PACKAGE = Path(__file__).parent.parent
 # The code that shapes a converted model. Unlike a version number, it also changes in a clone that is being edited.
 _SOURCES = (
+    "boxes.py",
     "structures.py",
     "config/model.py",
     "models/**/*.py",
-    *(f"inference/{name}.py" for name in ("conversion", "graphs", "onnx_backend", "torch_backend", "tuning")),
+    *(
+        f"inference/{name}.py"
+        for name in ("backend", "conversion", "graphs", "onnx_backend", "torch_backend", "tuning")
+    ),
 )
 
 

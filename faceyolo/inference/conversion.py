@@ -132,6 +132,6 @@ def _check(model: onnx.ModelProto, graph: FastGraph | RowsGraph, example: tuple[
         if found.shape != wanted.shape:
             raise ConversionError(f"it gives shape {list(found.shape)} where PyTorch gives {list(wanted.shape)}")
         errors = np.abs(found - wanted.numpy())
-        scale = np.abs(found).max(axis=tuple(range(max(found.ndim - 1, 1))), initial=1)
+        scale = np.abs(wanted.numpy()).max(axis=tuple(range(max(found.ndim - 1, 1))), initial=1)
         if not (errors <= TOLERANCE * scale).all():
             raise ConversionError(f"it differs from PyTorch on a photo by {errors.max():.3g}")

@@ -53,7 +53,8 @@ def read_pickle(path: Path) -> Any:
             raise InputError(f"{path}: {error}") from None
         except zipfile.BadZipFile:
             raise InputError(
-                f"{path} is not a PyTorch checkpoint, or is cut short; copy or download it again"
+                f"{path} is not a checkpoint of PyTorch 1.6 or later, or is cut short; "
+                "give the .pt file that training wrote, or download it again"
             ) from None
         except Exception as error:  # A foreign or damaged pickle can fail in any way.
             raise InputError(
