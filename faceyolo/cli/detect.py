@@ -18,7 +18,6 @@ from faceyolo.files import new_run_folder
 if TYPE_CHECKING:
     from faceyolo.inference.detector import FaceDetector
 
-BLUR_CONF = 0.1
 TILE = 1024
 
 
@@ -31,11 +30,7 @@ def add_arguments(parser: Parser) -> None:
         required=True,
         help="photos, folders, patterns, videos, a camera's number or a stream's address",
     )
-    add(
-        "--conf-thres",
-        type=within(float, 0, 1),
-        help=f"lowest score (default: the model's own; {BLUR_CONF} with --blur)",
-    )
+    add("--conf-thres", type=within(float, 0, 1), help="lowest score (default: the model's own; lower with --blur)")
     add(
         "--tile",
         type=within(int, 0),
@@ -116,7 +111,7 @@ def run(args: Namespace) -> int:
 def _open_detector(args: Namespace) -> "FaceDetector":
     detector = open_detector(args, conf=args.conf_thres, tile=TILE if args.blur and args.tile is None else args.tile)
     if args.blur and args.conf_thres is None:
-        detector.conf = min(detector.conf, BLUR_CONF)
+        detector.conf = detector.backend.info.blur_conf
     if args.crops and (count := detector.backend.info.landmarks) != 5:
         raise InputError(f"--crops needs a model with five landmarks, and this one gives {count}")
     return detector

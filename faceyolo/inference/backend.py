@@ -8,6 +8,8 @@ import numpy as np
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
 
+BLUR_CONF = 0.1
+
 
 class ConversionError(InputError):
     """The network has no ONNX form, or that gives other results."""
@@ -27,6 +29,8 @@ class ModelInfo:
     """The input's sides are padded to multiples of this."""
     input_size: list[int] | None
     """Width and height, if the model accepts no others."""
+    blur_conf: float = BLUR_CONF
+    """The threshold at which a missed face matters more than a false one."""
 
 
 class Backend(Protocol):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from faceyolo.faces import Faces
-from faceyolo.inference.backend import ModelInfo
+from faceyolo.inference.backend import BLUR_CONF, ModelInfo
 from faceyolo.models.network import Network
 from faceyolo.structures import Predictions
 
@@ -21,6 +21,8 @@ MAX_CUDA_GRAPHS = 32
 
 def describe(network: Network) -> ModelInfo:
     config = network.config
+    # A focal loss hardly pushes low scores down, so at BLUR_CONF such a model would hide most of a picture.
+    is_focal = any("focal" in term.type for term in config.loss.values())
     return ModelInfo(
         names=config.class_names,
         landmarks=config.landmarks,
@@ -30,6 +32,7 @@ def describe(network: Network) -> ModelInfo:
         nms=config.nms,
         stride=math.lcm(network.stride, IMPORTED_PADDING if config.single_class_score else 1),
         input_size=[config.input_size] * 2 if config.input_size else None,
+        blur_conf=config.conf / 2 if is_focal else min(config.conf, BLUR_CONF),
     )
 
 

@@ -120,6 +120,12 @@ def test_blur_hides_doubtful_faces_and_leaves_no_copy(detect, scene):
     assert np.abs(np.diff(read_image(RUN / "a.jpg")[30:58, 26:46].astype(int), axis=1)).max() < 25
 
 
+def test_blur_takes_its_threshold_from_the_model(detect, scene, backend):
+    write_image("a.png", scene(channel=1))
+    backend.info = dataclasses.replace(backend.info, blur_conf=0.25)
+    assert detect("--source", "a.png", "--blur")[1][0]["faces"] == []
+
+
 def test_blur_looks_for_small_faces_in_big_pictures(detect, scene):
     write_image("a.bmp", scene(size=(1500, 100)))
     assert detect("--source", "a.bmp", "--img-size", "96", "--blur", "--tile", "0")[1][0]["faces"] == []

@@ -7,11 +7,11 @@ import pytest
 import torch
 from PIL import Image
 
-from faceyolo import FaceDetector, InputError
+from faceyolo import FaceDetector, InputError, create_model
 from faceyolo.images import write_image
 from faceyolo.inference import device
 from faceyolo.inference.device import core_count, device_name, select_device
-from faceyolo.inference.torch_backend import TorchBackend
+from faceyolo.inference.torch_backend import TorchBackend, describe
 
 
 def test_a_portrait_has_one_face_with_its_features_in_place(detector, photo):
@@ -84,6 +84,13 @@ def test_the_model_decides_on_nms_unless_told(untrained, photo):
         return len(FaceDetector(untrained(nms=model_nms, conf=0, iou=0.1), img_size=64, **options)(photo))
 
     assert count(True) == count(False, nms=True) < count(False) == count(True, nms=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "conf", "expected"), [("faceyolo-n", 0.4, 0.2), ("yolov5n-0.5", 0.6, 0.1), ("yolov5n-0.5", 0.05, 0.05)]
+)
+def test_the_blur_threshold_suits_the_models_scores(name, conf, expected):
+    assert describe(create_model(name, conf=conf)).blur_conf == expected
 
 
 def test_a_fixed_input_size_is_kept(untrained, photo):
