@@ -41,7 +41,8 @@ def fit_anchors(sizes: np.ndarray, count: int) -> np.ndarray:
     sizes = sizes[np.argsort(sizes.prod(1), kind="stable")][:: len(sizes) // MAX_FITTED_FACES + 1]
     # Starting evenly over the range of scales keeps rare large faces from going without an anchor.
     log_areas = np.log(sizes.prod(1))
-    anchors = sizes[log_areas.searchsorted(np.linspace(*np.quantile(log_areas, [0.05, 0.995]), count)) % len(sizes)]
+    low, high = np.quantile(log_areas, [0.05, 0.995])
+    anchors = sizes[log_areas.searchsorted(np.linspace(low, high, count)) % len(sizes)]
     owners = np.full(len(sizes), -1)
     for _ in range(100):
         owners, before = shape_iou(sizes, anchors).argmax(1), owners

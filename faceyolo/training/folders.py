@@ -21,9 +21,9 @@ LOCK_PATIENCE = 6.0  # seconds; the loader workers of a killed run may hold its 
 
 def create(settings: Settings) -> Path:
     """A new folder or, with --exist-ok, one in which nothing but an earlier run would be replaced."""
-    folder = new_run_folder(Path(settings.project).expanduser(), settings.name, settings.exist_ok)
+    folder = new_run_folder(Path(settings.project), settings.name, settings.exist_ok)
     inputs = [resources.find(name, "weights", ".pt") for name in (settings.weights, settings.backbone) if name]
-    inputs += [Path(name).expanduser() for name in (settings.cfg, settings.hyp, settings.data) if name]
+    inputs += [Path(name) for name in (settings.cfg, settings.hyp, settings.data) if name]
     for path in _outputs(folder):
         if path.resolve() in {source.resolve() for source in inputs}:
             raise InputError(f"this run would overwrite its own input, {path}; choose another --name")

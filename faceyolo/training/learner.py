@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from faceyolo.config.recipe import Recipe
+from faceyolo.errors import InputError
 from faceyolo.losses.criterion import Criterion, Losses
 from faceyolo.models.network import Network
 from faceyolo.structures import Targets
@@ -45,6 +46,8 @@ class Learner:
 
     def learn_from(self, images: Tensor, targets: Targets, ends_update: bool = True) -> Losses:
         """Add one batch's gradients. `images` is [B, H, W, 3] uint8; both arguments are on the device."""
+        if len(images) == 1 and max(images.shape[1:3]) <= self.network.stride:
+            raise InputError("BatchNorm cannot learn from one cell of one picture; raise --batch-size or --img-size")
         defers = isinstance(self.module, DistributedDataParallel) and not ends_update
         with self.module.no_sync() if defers else nullcontext():
             with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):

@@ -65,7 +65,7 @@ def pretrain(settings: Settings) -> Path:
     device = select_device(settings.device)
     machine.tune(device)
     config, recipe = apply_overrides(settings.set, load_model_config(settings.cfg), load_recipe(settings.hyp))
-    dataset = load_classes(Path(settings.data).expanduser())
+    dataset = load_classes(Path(settings.data))
     torch.manual_seed(settings.seed)
     network = Network(as_classifier(config, dataset.names))
     side = round_up(settings.img_size[0] if settings.img_size else recipe.img_size, network.stride)
@@ -80,7 +80,7 @@ def pretrain(settings: Settings) -> Path:
     workers = machine.default_workers(Ranks(device)) if settings.workers is None else settings.workers
     batches = sampler.batches(0, workers, pin=device.type == "cuda")
 
-    path = new_run_folder(Path(settings.project).expanduser(), settings.name) / "backbone.pt"
+    path = new_run_folder(Path(settings.project), settings.name) / "backbone.pt"
     logbook.write_settings(path.with_name("opt.yaml"), settings)
     log.info(f"Training on {device}: {len(dataset.train):,} pictures of {len(dataset.names):,} classes")
     losses, problems = [], set[str]()

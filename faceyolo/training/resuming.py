@@ -1,6 +1,7 @@
 """Finding a saved run, and checking that it can go on as it is now asked to."""
 
 import logging
+import os
 import re
 import zlib
 from dataclasses import dataclass
@@ -89,7 +90,7 @@ def _checksum(images: list[LabelledImage]) -> int:
 
 def _latest(given: Settings) -> Path:
     """The run in the project that was saved last. With --name exp, the last of exp, exp2, ..."""
-    stem, named = Path(given.project).expanduser().absolute() / given.name, "name" in given.model_fields_set
+    stem, named = Path(given.project).absolute() / given.name, "name" in given.model_fields_set
     pattern = re.escape(stem.name) + r"\d*" if named else ".*"
     found = [path for path in stem.parent.glob(f"*/{LAST}") if re.fullmatch(pattern, path.parents[1].name)]
     if not found:
@@ -99,8 +100,9 @@ def _latest(given: Settings) -> Path:
 
 
 def _named(resume: str | Path) -> Path:
-    path = Path(resume).expanduser().absolute()
-    path = path / LAST if path.is_dir() else path
+    path = Path(os.path.expanduser(resume)).absolute()  # noqa: PTH111 (never raises)
+    if path.is_dir():  # the run's folder, or its weights
+        path = path / "last.pt" if (path / "last.pt").is_file() else path / LAST
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     # The run goes on in the folder above; anywhere else, that would write among other files.

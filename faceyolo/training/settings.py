@@ -1,10 +1,19 @@
 """What the user asked of a run. With the recipe, it is all that a checkpoint needs to carry on."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from faceyolo.config.model import ModelConfig
 from faceyolo.config.reading import Schema, parse_yaml, validate
@@ -47,6 +56,11 @@ class Settings(Schema):
     adam: bool = False
     sync_bn: bool = False
 
+    @field_validator("data", "cfg", "weights", "backbone", "hyp", "project")
+    @classmethod
+    def _expand_home(cls, path: str) -> str:
+        return os.path.expanduser(path)  # noqa: PTH111 (never raises)
+
     @model_validator(mode="after")
     def _one_length(self) -> Self:
         if sum(length is not None for length in self.length) > 1:
@@ -60,7 +74,7 @@ class Settings(Schema):
         if isinstance(values.get("img_size"), int):
             values["img_size"] = [values["img_size"]]
         settings = validate(cls, values, "train.py")
-        paths = {name: Path(value).expanduser() for name in ("data", "weights") if (value := getattr(settings, name))}
+        paths = {name: Path(value) for name in ("data", "weights") if (value := getattr(settings, name))}
         absolute = {name: str(path.absolute()) for name, path in paths.items() if path.exists()}
         # Built anew rather than copied, since a resumed run must know which flags were given.
         return cls.model_construct(settings.model_fields_set, **settings.model_dump() | absolute)

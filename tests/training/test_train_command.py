@@ -126,6 +126,20 @@ def test_two_runs_cannot_share_a_folder(run, after_update, tmp_path, monkeypatch
     assert "weights/last.pt" in refused[0]
 
 
+def test_a_batch_of_one_cell_is_explained(run):
+    with pytest.raises(InputError, match="raise --batch-size or --img-size"):
+        run(cfg="faceyolo-n", steps=1, batch_size=1, img_size=64)
+
+
+def test_a_tilde_is_home_only_where_a_shell_would_say_so(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    assert run(steps=1, project="~/runs").folder == tmp_path / "home/runs/exp"
+    assert train(resume="~/runs/exp/weights", steps=2).progress.step == 2
+    assert run(steps=1, project="~no-such-user").folder.name == "exp"
+
+
 def out_of_gpu_memory(*_, **__):
     raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
 
