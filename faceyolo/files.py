@@ -9,6 +9,11 @@ from pathlib import Path
 from faceyolo.errors import InputError
 
 
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """A path with `~` expanded as a shell does. Path.expanduser raises on a name such as `~best.pt`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def read_text(path: Path, max_bytes: int) -> str:
     """The file as UTF-8, with any byte-order mark dropped and all line endings as `\\n`."""
     if path.stat().st_size > max_bytes:

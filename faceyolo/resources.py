@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from faceyolo.errors import InputError, unknown
+from faceyolo.files import user_path
 
 PACKAGE = Path(__file__).parent
 # A wheel carries the shipped files inside the package; a clone has them at its top level.
@@ -11,7 +12,7 @@ SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.par
 
 def find(name: str | Path, folder: str, suffix: str) -> Path:
     """The file at `name`, else the shipped one that `yolov5s`, `yolov5s.yaml` or `models/yolov5s.yaml` stands for."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_file():
         return path
     if path.is_dir():

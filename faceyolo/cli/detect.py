@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from faceyolo.cli.flags import add_model_flags, open_detector, user_path
+from faceyolo.cli.flags import add_model_flags, open_detector
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
-from faceyolo.files import new_run_folder
+from faceyolo.files import new_run_folder, user_path
 
 if TYPE_CHECKING:
     from faceyolo.inference.detector import FaceDetector

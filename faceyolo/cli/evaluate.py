@@ -5,9 +5,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from faceyolo.cli.flags import user_path
 from faceyolo.cli.parser import Parser
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 
 # Each as seen from widerface_evaluate/ and from the folder above it.
 PREDICTIONS = ("widerface_txt", "widerface_evaluate/widerface_txt")

@@ -1,15 +1,14 @@
 """Write a checkpoint as an ONNX file, optionally in int8, and check it against PyTorch on a photo."""
 
 import argparse
-from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from faceyolo import resources
-from faceyolo.cli.flags import user_path
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -49,7 +48,6 @@ def run(args: argparse.Namespace) -> None:
     from faceyolo.data.dataset import load_dataset
     from faceyolo.inference import exporting
     from faceyolo.inference.conversion import convert
-    from faceyolo.inference.tuning import tune
     from faceyolo.models.checkpoint import load_checkpoint
 
     exporting.check_target(target, weights, args.fast)
@@ -57,14 +55,14 @@ def run(args: argparse.Namespace) -> None:
     dataset = load_dataset(args.data, single_class=network.config.nc == 1) if args.int8 else None
     shape = (args.batch_size, *_input_size(args.img_size, network))
     converted = convert(network, args.fast, None if args.dynamic or args.fast else shape)
-    exact = tune(deepcopy(converted)) if args.fast else converted
+    exact = exporting.checked_fast(converted, network) if args.fast else converted
     if dataset is None:
         exporting.save(exact, target)
         print(f"Wrote {target}, which equals PyTorch on a photo")
         return
     paths = exporting.calibration_paths(dataset)
     exporting.save(exporting.to_int8(converted, paths, shape, args.fast), target)
-    print(f"Wrote {target}, calibrated on {len(paths):,} training images", flush=True)
+    print(f"Wrote {target}, calibrated on training images", flush=True)
     _report_cost(exact, target, dataset, max(shape[1:]))
 
 

@@ -1,19 +1,12 @@
 """Flags that several commands share."""
 
-import os
 from argparse import Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faceyolo.cli.parser import Parser, within
 
 if TYPE_CHECKING:
     from faceyolo.inference.detector import FaceDetector
-
-
-def user_path(text: str) -> Path:
-    """An argparse type that expands `~` as a shell does. Path.expanduser raises on a name such as `~runs`."""
-    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def add_model_flags(parser: Parser) -> None:

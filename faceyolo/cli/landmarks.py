@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faceyolo.cli.flags import add_model_flags, open_detector, user_path
+from faceyolo.cli.flags import add_model_flags, open_detector
 from faceyolo.cli.parser import Parser
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 
 if TYPE_CHECKING:
     from faceyolo.faces import Faces

@@ -4,8 +4,9 @@ import argparse
 import shlex
 import sys
 
-from faceyolo.cli.flags import add_model_flags, open_detector, user_path
+from faceyolo.cli.flags import add_model_flags, open_detector
 from faceyolo.cli.parser import Parser, within
+from faceyolo.files import user_path
 
 
 def add_arguments(parser: Parser) -> None:

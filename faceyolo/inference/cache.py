@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from faceyolo.files import replacing
+from faceyolo.files import replacing, user_path
 
 KEPT_MODELS = 32
 _SUFFIX = ".converted"
@@ -27,7 +27,7 @@ _SOURCES = (
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("FACEYOLO_CACHE"):
-        return Path(chosen).expanduser()
+        return user_path(chosen)
     from platformdirs import user_cache_path
 
     return user_cache_path("faceyolo", appauthor=False)

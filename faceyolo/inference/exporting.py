@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,14 @@ from faceyolo.faces import Faces
 from faceyolo.files import replacing
 from faceyolo.geometry import Letterbox
 from faceyolo.images import read_image
+from faceyolo.inference.backend import ConversionError
+from faceyolo.inference.conversion import portrait
 from faceyolo.inference.detector import FaceDetector
-from faceyolo.inference.onnx_backend import METADATA_KEY, rows_input
+from faceyolo.inference.onnx_backend import METADATA_KEY, OnnxBackend, rows_input
 from faceyolo.inference.quantisation import quantise
+from faceyolo.inference.torch_backend import TorchBackend
 from faceyolo.inference.tuning import tune
+from faceyolo.models.network import Network
 
 CALIBRATION_IMAGES = 128
 SCORING_CONF = 0.02  # as test_widerface.py
@@ -49,6 +54,18 @@ def save(model: onnx.ModelProto, target: Path) -> None:
         temporary.write_bytes(model.SerializeToString())
 
 
+def checked_fast(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
+    """`model` tuned for FaceDetector, and compared with PyTorch once more, since tuning rewrites the graph."""
+    tuned, reference = tune(deepcopy(model)), TorchBackend(network)
+    photo, side = portrait(), network.config.input_size or 2 * network.stride
+    canvas = Letterbox.into((photo.shape[1], photo.shape[0]), (side, side)).apply(photo)
+    backends = OnnxBackend(tuned.SerializeToString(), "the export"), reference
+    found, wanted = (backend.candidates(canvas, -1, one_core=False) for backend in backends)
+    if not (np.allclose(found.scores, wanted.scores, atol=1e-3) and np.allclose(found.boxes, wanted.boxes, 1e-2, 0.1)):
+        raise ConversionError("the tuned model differs from PyTorch on a photo; export it without --fast")
+    return tuned
+
+
 def calibration_paths(dataset: Dataset) -> list[Path]:
     """Evenly spaced training images, none of which is also a validation image."""
     held_out = {image.path for image in dataset.val}
@@ -64,9 +81,17 @@ def to_int8(model: onnx.ModelProto, paths: list[Path], shape: tuple[int, int, in
     batch, height, width = shape
 
     def canvases() -> Iterator[np.ndarray]:
+        readable = 0
         for path in tqdm(paths, "calibrating", unit="image", disable=None, leave=False):
-            image = read_image(path)
+            try:
+                image = read_image(path)
+            except InputError as error:
+                tqdm.write(f"not used to calibrate: {error}", file=sys.stderr)
+                continue
+            readable += 1
             yield Letterbox.into((image.shape[1], image.shape[0]), (width, height)).apply(image)
+        if not readable:
+            raise InputError("none of the training images chosen for calibration can be read")
 
     if fast:
         return tune(model, canvases())

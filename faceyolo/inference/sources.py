@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 from faceyolo.images import IMAGE_SUFFIXES
 from faceyolo.inference.records import read_records, written_files
 from faceyolo.inference.video import VIDEO_SUFFIXES
@@ -54,8 +55,10 @@ def _expand(item: str | os.PathLike[str] | int, one_of_several: bool) -> list[So
     if not text:
         raise InputError("the source is empty; name a picture, a folder, a pattern, a video, a camera or a stream")
     if address := _ADDRESS.match(text):
-        return [Source(text, f"{address['scheme']}://{address['host']}", "stream.mp4")]
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises on a file named ~a.jpg)
+        # With an @ further on, what looks like the host may be the start of a password that holds a slash.
+        host = "..." if "@" in text[address.end("host") :] else address["host"]
+        return [Source(text, f"{address['scheme']}://{host}", "stream.mp4")]
+    path = user_path(text)
     exists = os.path.lexists(path)
     if isinstance(item, int) or (not exists and re.fullmatch(r"[0-9]{1,3}", text)):
         return [Source(int(text), f"camera {text}", f"camera{text}.mp4")]

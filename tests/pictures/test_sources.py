@@ -47,3 +47,7 @@ def test_a_name_that_gives_nothing(given):
     Path("empty").mkdir()
     with pytest.raises(InputError, match=r"does not exist|empty"):
         find_sources(given)
+
+
+def test_a_password_with_a_slash_stays_hidden():
+    assert find_sources("rtsp://admin:12/34@127.0.0.1/live")[0].name == "rtsp://..."

@@ -80,3 +80,20 @@ def test_other_data_reports_map_and_never_calibrates_on_validation_images(checkp
     (tmp_path / "same.yaml").write_text("train: set/WIDER_val\nval: set/WIDER_val\n")
     assert run_command("export", [*flags, str(tmp_path / "same.yaml")]) == 1
     assert "calibrates on training images" in capsys.readouterr().err
+
+
+def test_an_unreadable_picture_does_not_stop_calibration(checkpoint, tmp_path, capsys):
+    write_synthetic_wider(tmp_path / "set", train=2, val=0)
+    first, second = sorted((tmp_path / "set").rglob("*.jpg"))
+    flags = ["--weights", str(checkpoint), "--int8", "--fast", "--img", "64", "--data", str(tmp_path / "set")]
+    first.write_bytes(first.read_bytes()[:1000])
+    assert run_command("export", flags) == 0
+    assert first.name in capsys.readouterr().err
+    second.write_bytes(second.read_bytes()[:1000])
+    assert run_command("export", flags) == 1
+    assert "none of the training images" in capsys.readouterr().err
+
+
+def test_a_name_that_starts_with_a_tilde_is_just_a_name(capsys):
+    assert run_command("export", ["--weights", "~best.pt"]) == 1
+    assert "~best.pt does not exist" in capsys.readouterr().err
