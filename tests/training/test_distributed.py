@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from copy import deepcopy
 from dataclasses import replace
 
 import cv2
@@ -49,18 +50,21 @@ def on_two_ranks(work):
         pass
 
 
-def gradients(path, images, faces, distributed):
+def gradients(model, images, faces, distributed):
     """Those of one update that is accumulated over two batches, with BatchNorm frozen."""
-    torch.manual_seed(0)
-    learner = Learner(create_model(path, nc=2), Recipe(), CPU, distributed=distributed)
+    learner = Learner(deepcopy(model), Recipe(), CPU, distributed=distributed)
     learner.network.eval()
     learner.learn_from(255 - images, faces, ends_update=False)
     learner.learn_from(images, faces)
     return [parameter.grad for parameter in learner.network.parameters()]
 
 
-def test_gradients_equal_one_processs_on_the_joined_batch(tiny, kind, targets):
+@pytest.mark.parametrize(
+    ("kind", "changes"), [("scratch", {}), ("fast", {}), ("fast", {"loss": {"cls": "no_object_softmax"}})]
+)
+def test_gradients_equal_one_processs_on_the_joined_batch(tiny, kind, changes, targets):
     torch.manual_seed(0)
+    model = create_model(tiny[kind], nc=2, **changes)
     images = torch.randint(256, (4, 64, 64, 3), dtype=torch.uint8)
     boxes = [[4, 6, 20, 26], [20, 10, 60, 58], [30, 30, 40, 42], [8, 12, 44, 50]]
     cases = {"uneven": ([0, 0, 1, 3], 4), "no landmarks": ([0, 1, 2, 3], 2), "no faces": ([0, 0, 1, 1], 4)}
@@ -71,12 +75,12 @@ def test_gradients_equal_one_processs_on_the_joined_batch(tiny, kind, targets):
         faces = targets([boxes[n] for n in kept], [owners[n] - first for n in kept], [n % 2 for n in kept])
         return replace(faces, visible=faces.visible & (torch.tensor(kept) < with_landmarks)[:, None])
 
-    wanted = {case: gradients(tiny[kind], images, faces_of(case, 0, 4), False) for case in cases}
+    wanted = {case: gradients(model, images, faces_of(case, 0, 4), False) for case in cases}
 
     def work(rank):
         with joined_ranks("cpu"):
             for case in cases:
-                found = gradients(tiny[kind], images[2 * rank :][:2], faces_of(case, 2 * rank, 2 * rank + 2), True)
+                found = gradients(model, images[2 * rank :][:2], faces_of(case, 2 * rank, 2 * rank + 2), True)
                 torch.testing.assert_close(found, wanted[case], rtol=1e-4, atol=1e-6)
 
     on_two_ranks(work)
