@@ -45,8 +45,9 @@ from faceyolo.training.trainer import Trainer
 
 MODEL = "faceyolo-n"
 LIMITS = "limits: [24, 64, 128]"  # for strides 4, 16, 32 and 64
+LARGEST = "largest: 8"  # without it, these rules settle on the finest level for every face
 # At the paper's 0.8, which of several good boxes wins stays a matter of chance for longer than a short run lasts.
-POTO = "assigner={type: poto, alpha: 0.2}"
+POTO = f"assigner={{type: poto, alpha: 0.2, {LARGEST}}}"
 CONF = 0.05  # after a short run, half of all priors pass the usual 0.02
 MAX_CANDIDATES = 10_000
 TIMED_BATCHES = 24
@@ -61,9 +62,10 @@ RULES = {
         "nms=false",
         "loss.cls.type=filtered_quality_focal",
         "auxiliary={assigner: quality_atss, normalise: matches, loss: {auxiliary: {type: quality_focal, gain: 7}}}",
+        f"auxiliary.assigner={{type: quality_atss, {LARGEST}}}",
     ],
     "task_aligned": [
-        "assigner=task_aligned",
+        f"assigner={{type: task_aligned, {LARGEST}}}",
         "loss.box.type=aligned_iou",
         "loss.cls={type: aligned_focal, gain: 5}",
     ],

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from faceyolo.boxes import area
 from faceyolo.structures import Coder, Level, Matches, Predictions, Priors, Targets
 
 HUGE_CODE = 1e4
@@ -90,6 +91,14 @@ class Candidates:
     def best_of_each_level(self, values: Tensor, count: int, among: Tensor) -> Tensor:
         shape = self.level_count, -1
         return best(values.unflatten(1, shape), count, among.unflatten(1, shape)).flatten(1)
+
+    def coarse_enough(self, largest: float | None) -> Tensor:
+        """[F, N]: whether the face spans at most `largest` of the prior's strides. The coarsest level takes any face."""
+        if largest is None:
+            return self.exists
+        strides = self.priors.strides[..., 0]
+        fits = area(self.targets.sizes).sqrt()[:, None] <= largest * strides
+        return self.exists & (fits | (strides == strides.amax(1, keepdim=True)))
 
     def matches(self, chosen: Tensor) -> Matches:
         """All pairs marked in `chosen` [F, N]. Only here and in `uncontested` must a GPU report to the host."""

@@ -19,6 +19,8 @@ UNMATCHED_QUALITY = -3
 class QualityAssigner(Assigner):
     alpha: float = Field(0.8, ge=0, le=1)
     """The weight of overlap, against score, in a prediction's quality."""
+    largest: float | None = Field(None, ge=4)
+    """The largest face for a level, in its strides. The authors set no limit."""
 
     def quality(self, near: Candidates, scores: Tensor, boxes: Tensor) -> Tensor:
         ious = paired_iou(boxes, near.targets.boxes[:, None])
@@ -33,6 +35,7 @@ class PotoAssigner(QualityAssigner):
     def __call__(self, predictions: Predictions, targets: Targets) -> Matches:
         near = Candidates.covering(targets, predictions.priors, self.radius)
         spatial_prior = (near.inside & near.central(self.radius) & near.reachable(predictions.coder)) | near.nearest()
+        spatial_prior &= near.coarse_enough(self.largest)
         predicted = near.predicted(predictions)
         quality = self.quality(near, predicted.scores, predicted.boxes)
 
@@ -54,7 +57,8 @@ class AuxiliaryAssigner(QualityAssigner):
         predicted = near.predicted(predictions)
         quality = self.quality(near, predicted.class_logits.sigmoid(), predicted.boxes)
 
-        candidates = near.best_of_each_level(quality, self.top_k, near.exists & near.central(self.radius))
+        allowed = near.coarse_enough(self.largest) & near.central(self.radius)
+        candidates = near.best_of_each_level(quality, self.top_k, allowed)
         positive = outstanding(quality, candidates) & near.inside & near.reachable(predictions.coder)
         return near.matches(near.uncontested(near.or_nearest(positive), cost=-quality))
 

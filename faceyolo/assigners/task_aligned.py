@@ -17,10 +17,13 @@ class TaskAlignedAssigner(Assigner):
     beta: NonNegativeFloat = 6.0
     radius: float = Field(2.5, ge=0.5, le=8)
     """How many strides from a face's centre to look. The authors look at the whole box."""
+    largest: float | None = Field(None, ge=4)
+    """The largest face for a level, in its strides. The authors set no limit."""
 
     def __call__(self, predictions: Predictions, targets: Targets) -> Matches:
         near = Candidates.covering(targets, predictions.priors, self.radius)
         candidates = (near.inside & near.central(self.radius) & near.reachable(predictions.coder)) | near.nearest()
+        candidates = near.or_nearest(candidates & near.coarse_enough(self.largest))
 
         # The anchor alignment metric, t = s^α × u^β.
         predicted = near.predicted(predictions)

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from faceyolo.config.model import MAX_CLASSES, MAX_LANDMARKS
 from faceyolo.config.reading import Schema, read_yaml, validate
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 
 Location = Annotated[str, Field(min_length=1)]
 
@@ -84,7 +85,7 @@ class DataConfig(Schema):
 
 def typed_path(text: str) -> Path:
     """A path from a file, with either kind of slash and perhaps `~`."""
-    return Path(os.path.expanduser(text.replace("\\", "/").replace("\0", "?")))  # noqa: PTH111 (never raises)
+    return user_path(text.replace("\\", "/").replace("\0", "?"))
 
 
 def load_data_config(path: Path) -> DataConfig:

@@ -15,6 +15,7 @@ from faceyolo.data.repair import repair
 from faceyolo.data.report import Finding, summarise
 from faceyolo.data.sources import find_ground_truth, find_splits, read_source
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 
 
 def load_dataset(path: str | Path, single_class: bool = False) -> Dataset:
@@ -56,7 +57,7 @@ def read_dataset(path: str | Path, single_class: bool = False) -> tuple[Dataset,
 
 
 def _find_data(name: str | Path) -> Path:
-    path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111 (links stay links)
+    path = Path(os.path.abspath(user_path(name)))  # noqa: PTH100 (links stay links)
     if (path / "data.yaml").is_file():
         return path / "data.yaml"
     return path if path.exists() else resources.find(name, "data", ".yaml")

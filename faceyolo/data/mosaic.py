@@ -85,7 +85,7 @@ class MosaicSampler(Sampler):
     def _single(self, canvas: np.ndarray, source: Source, side: int, rng: np.random.Generator) -> Annotations:
         pose, _, center = self._pose(canvas, rng)
         canvas.fill(GREY)
-        return self._place(canvas, (0, 0, *canvas.shape[1::-1]), source, shift(*center) @ pose, side)
+        return self._place(canvas, (0, 0, canvas.shape[1], canvas.shape[0]), source, shift(*center) @ pose, side)
 
     def _mosaic(
         self, canvas: np.ndarray, lead: Source, pool: list[Source], side: int, rng: np.random.Generator

@@ -50,7 +50,7 @@ class ClassBce(MatchedClassTerm):
         logits = rows.matched.class_logits
         classes = logits.shape[-1]
         if classes == 1:
-            return logits.new_zeros(())
+            return logits[:0].sum()  # a zero that can be differentiated
         wanted = torch.zeros_like(logits).scatter_(1, rows.labels[:, None], 1.0)
         losses = cross_entropy(logits, wanted, self.cls_pw, self.fl_gamma).mean(-1)
         return average.over_matches(losses) * classes / (self.reference_classes or classes)

@@ -1,7 +1,6 @@
 """Finding a saved run, and checking that it can go on as it is now asked to."""
 
 import logging
-import os
 import re
 import zlib
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from faceyolo.config.reading import validate
 from faceyolo.config.recipe import Recipe
 from faceyolo.data.records import Dataset, LabelledImage
 from faceyolo.errors import InputError
+from faceyolo.files import user_path
 from faceyolo.models.checkpoint import load_checkpoint
 from faceyolo.models.network import Network
 from faceyolo.training.folders import LAST
@@ -100,7 +100,7 @@ def _latest(given: Settings) -> Path:
 
 
 def _named(resume: str | Path) -> Path:
-    path = Path(os.path.expanduser(resume)).absolute()  # noqa: PTH111 (never raises)
+    path = user_path(resume).absolute()
     if path.is_dir():  # the run's folder, or its weights
         path = path / "last.pt" if (path / "last.pt").is_file() else path / LAST
     if not path.is_file():
