@@ -93,7 +93,7 @@ class Candidates:
         return best(values.unflatten(1, shape), count, among.unflatten(1, shape)).flatten(1)
 
     def coarse_enough(self, largest: float | None) -> Tensor:
-        """[F, N]: whether the face spans at most `largest` of the prior's strides. The coarsest level takes any face."""
+        """[F, N]: whether the face spans at most `largest` of the prior's strides. The coarsest level takes all."""
         if largest is None:
             return self.exists
         strides = self.priors.strides[..., 0]

@@ -70,7 +70,7 @@ class MosaicSampler(Sampler):
         return self.whole_strides(side * min(aspects.max(), 1)), self.whole_strides(side / max(aspects.min(), 1))
 
     def _pose(self, canvas: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float, np.ndarray]:
-        """A random warp about the origin, the zoom that is part of it, and where on the canvas the scene's centre goes."""
+        """A random warp about the origin, the zoom within it, and where on the canvas the scene's centre goes."""
         recipe, perspective, shear = self.recipe, np.eye(3), np.eye(3)
         perspective[2, :2] = rng.uniform(-recipe.perspective, recipe.perspective, 2)
         shear[0, 1], shear[1, 0] = np.tan(np.radians(rng.uniform(-recipe.shear, recipe.shear, 2)))
