@@ -3,8 +3,9 @@ nc: 1
 landmarks: 5
 activation: relu
 recipe: hyp.fast
-conf: 0.4
+conf: 0.55
 iou: 0.4
+largest_face: 160
 
 backbone:
   - [-1, 1, Conv, [16, 3, 2]]

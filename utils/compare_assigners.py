@@ -114,7 +114,7 @@ class Comparison:
     def _trainer(self, rule: str, folder: Path) -> Trainer:
         """A trainer that never validates, and that carries on from the folder's checkpoint."""
         args, device = self.args, self.ranks.device
-        lines = [*args.set, *rule_lines(rule, load_model_config(MODEL))]
+        lines = ["largest_face=null", *args.set, *rule_lines(rule, load_model_config(MODEL))]
         settings = Settings(data=args.data, cfg=MODEL, set=lines, steps=args.steps, seed=args.seed, img_size=None)
         network, recipe = prepare(settings, self.dataset, self.ranks.gpus)
         last = folder / LAST

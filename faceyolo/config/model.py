@@ -74,6 +74,8 @@ class ModelConfig(Objective):
     conf: float = Field(0.6, ge=0, le=1)
     iou: float = Field(0.5, ge=0, le=1)
     nms: bool = True
+    largest_face: int | None = Field(None, ge=32)
+    """Detection leaves faces with a longer side than this, in input pixels, to a pass over a reduced copy."""
     single_class_score: bool = False
     """Whether the class output multiplies the score although there is one class, as in imported checkpoints."""
 

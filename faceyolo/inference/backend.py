@@ -31,6 +31,8 @@ class ModelInfo:
     """Width and height, if the model accepts no others."""
     blur_conf: float = BLUR_CONF
     """The threshold at which a missed face matters more than a false one."""
+    largest_face: int | None = None
+    """Larger faces, in input pixels, are sought in a reduced copy of the picture."""
 
 
 class Backend(Protocol):

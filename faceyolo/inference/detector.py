@@ -13,7 +13,7 @@ import numpy as np
 
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
-from faceyolo.geometry import Letterbox
+from faceyolo.geometry import Letterbox, resize
 from faceyolo.images import ImageLike, read_image
 from faceyolo.inference import postprocess
 from faceyolo.inference.device import core_count
@@ -27,6 +27,7 @@ DEFAULT_IMG_SIZE = 640
 MAX_IMG_SIZE = 16_384
 MIN_TILE = 128
 MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
+REDUCTION = 4  # of the copy in which faces too large for the network are sought
 AUGMENT_VIEWS = ((1.0, False), (0.83, True), (0.67, False))  # scale, mirrored
 
 
@@ -153,14 +154,18 @@ class FaceDetector:
         return [*search_tiles(image, finest, whole, tile, find), find(image, whole)]
 
     def _find(self, image: np.ndarray, long_side: int = 0, *, one_core: bool) -> Faces:
-        """Run the network once, on the picture scaled to `long_side` if that is given."""
+        """Search the picture scaled to `long_side`, if that is given, and smaller copies if the model needs them."""
         info, source = self.backend.info, (image.shape[1], image.shape[0])
         long_side = long_side or max(source)
         if info.input_size:
             letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]), long_side)
         else:
             letterbox = Letterbox.fit(source, long_side, info.stride)
-        faces = self.backend.candidates(letterbox.apply(image), self.conf, one_core)
+        resized = resize(image, letterbox.resized)
+        faces = self.backend.candidates(letterbox.apply(resized), self.conf, one_core)
+        if info.largest_face and max(letterbox.resized) > info.largest_face:
+            from_afar = self._find(resized, round(max(letterbox.resized) / REDUCTION), one_core=one_core)
+            faces = postprocess.merge_scales(faces, postprocess.shift(from_afar, *letterbox.offset), info.largest_face)
         return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)
 
 

@@ -9,6 +9,9 @@ from faceyolo.faces import Faces
 from faceyolo.geometry import Letterbox
 from faceyolo.inference.nms import survivors
 
+SCALE_OVERLAP = 0.8  # so that no face falls between two passes that size it a little differently
+PART_SHARE = 0.9
+
 
 def suppress(faces: Faces, iou: float) -> Faces:
     """Greedy NMS within each class."""
@@ -17,6 +20,22 @@ def suppress(faces: Faces, iou: float) -> Faces:
         rows = (faces.labels == label) & finite
         keep[rows] = survivors(faces.boxes[rows], faces.scores[rows], iou)
     return faces[keep]
+
+
+def merge_scales(near: Faces, from_afar: Faces, limit: int) -> Faces:
+    """Faces up to `limit` from `near`, larger ones from `from_afar`, and none that is just part of a better large one."""
+    small = near[_long_sides(near) <= limit]
+    large = from_afar[_long_sides(from_afar) > SCALE_OVERLAP * limit]
+    low = np.maximum(small.boxes[:, None, :2], large.boxes[:, :2])
+    high = np.minimum(small.boxes[:, None, 2:], large.boxes[:, 2:])
+    areas = (small.boxes[:, 2:] - small.boxes[:, :2]).prod(1, keepdims=True)
+    inside = (high - low).clip(min=0).prod(2) > PART_SHARE * areas
+    outranked = (small.labels[:, None] == large.labels) & (small.scores[:, None] < large.scores)
+    return join([small[~(inside & outranked).any(1)], large])
+
+
+def _long_sides(faces: Faces) -> np.ndarray:
+    return (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1)
 
 
 def to_source(faces: Faces, letterbox: Letterbox) -> Faces:

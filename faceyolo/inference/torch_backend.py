@@ -32,7 +32,8 @@ def describe(network: Network) -> ModelInfo:
         nms=config.nms,
         stride=math.lcm(network.stride, IMPORTED_PADDING if config.single_class_score else 1),
         input_size=[config.input_size] * 2 if config.input_size else None,
-        blur_conf=config.conf / 2 if is_focal else min(config.conf, BLUR_CONF),
+        blur_conf=0.4 * config.conf if is_focal else min(config.conf, BLUR_CONF),
+        largest_face=config.largest_face,
     )
 
 

@@ -29,6 +29,8 @@ ROWS = [
     [-1, 1, "BlazeBlock", [16]],
     [-1, 1, "BlazeBlock", [24, None, 2]],
     [-1, 1, "DoubleBlazeBlock", [24, 4, 2]],
+    [-1, 1, "Passthrough", []],
+    [-1, 1, "ResNetBlock", [32, 2]],
     [[0, 1], 1, "Concat", [1]],
     [[0, 1, 0], 1, "Add", []],
     [-1, 1, "nn.Upsample", [None, 2, "nearest"]],

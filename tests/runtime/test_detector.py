@@ -87,7 +87,7 @@ def test_the_model_decides_on_nms_unless_told(untrained, photo):
 
 
 @pytest.mark.parametrize(
-    ("name", "conf", "expected"), [("faceyolo-n", 0.4, 0.2), ("yolov5n-0.5", 0.6, 0.1), ("yolov5n-0.5", 0.05, 0.05)]
+    ("name", "conf", "expected"), [("faceyolo-n", 0.5, 0.2), ("yolov5n-0.5", 0.6, 0.1), ("yolov5n-0.5", 0.05, 0.05)]
 )
 def test_the_blur_threshold_suits_the_models_scores(name, conf, expected):
     assert describe(create_model(name, conf=conf)).blur_conf == expected

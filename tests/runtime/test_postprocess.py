@@ -52,3 +52,11 @@ def test_mirroring_swaps_the_landmarks():
     mirrored = postprocess.mirror(faces, 10, [1, 0])
     assert (mirrored.boxes.tolist(), mirrored.landmarks.tolist()) == ([[6, 2, 9, 6]], [[[7, 4], [8, 3]]])
     assert faces.landmarks.tolist() == [[[2, 3], [3, 4]]]
+
+
+def test_each_scale_answers_for_its_own_sizes():
+    too_large, a_nose, a_child, elsewhere = [0, 0, 300, 300], [90, 90, 130, 130], [20, 20, 60, 60], [400, 0, 440, 40]
+    near = faces_at([too_large, a_nose, a_child, elsewhere], [0.99, 0.5, 0.9, 0.3])
+    from_afar = faces_at([[10, 10, 290, 290], [400, 0, 445, 45]], [0.8, 0.95])
+    assert postprocess.merge_scales(near, from_afar, 160).boxes.tolist() == [a_child, elsewhere, [10, 10, 290, 290]]
+    assert len(postprocess.merge_scales(near[:0], from_afar[:0], 160)) == 0
