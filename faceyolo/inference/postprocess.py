@@ -23,7 +23,7 @@ def suppress(faces: Faces, iou: float) -> Faces:
 
 
 def merge_scales(near: Faces, from_afar: Faces, limit: int) -> Faces:
-    """Faces up to `limit` from `near`, larger ones from `from_afar`, and none that is just part of a better large one."""
+    """Faces up to `limit` from `near`, larger ones from `from_afar`, and none that is part of a better large one."""
     small = near[_long_sides(near) <= limit]
     large = from_afar[_long_sides(from_afar) > SCALE_OVERLAP * limit]
     low = np.maximum(small.boxes[:, None, :2], large.boxes[:, :2])
