@@ -11,8 +11,8 @@ import numpy as np
 
 from faceyolo.config.recipe import Recipe
 from faceyolo.data.records import Annotations
+from faceyolo.geometry import GREY
 
-GREY = 114
 _LUMA_BGR = np.array([0.114, 0.587, 0.299])
 _AROUND_GREY_AXIS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 _EDGE_MIDDLES = np.array([[-0.5, 0], [0, -0.5], [0.5, 0], [0, 0.5]])

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from faceyolo.data import augment
-from faceyolo.data.augment import GREY, shift, stretch, turn
+from faceyolo.data.augment import shift, stretch, turn
 from faceyolo.data.records import Annotations
 from faceyolo.data.sampler import Sampler, Source
+from faceyolo.geometry import GREY
 
 MIN_SIDE, MIN_AREA_SHARE, MAX_ASPECT = 2, 0.1, 20
 _QUADRANTS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])

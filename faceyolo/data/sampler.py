@@ -1,5 +1,6 @@
 """Batches as a function of seed, step and rank, which is what lets a run resume exactly."""
 
+import math
 import os
 import signal
 from collections.abc import Generator
@@ -13,10 +14,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from faceyolo.config.recipe import Recipe
-from faceyolo.data.augment import GREY, stretch
+from faceyolo.data.augment import stretch
 from faceyolo.data.cache import WORKER_START, Pictures
 from faceyolo.data.records import Annotations, LabelledImage
 from faceyolo.errors import InputError
+from faceyolo.geometry import GREY, round_up
 from faceyolo.structures import Targets
 
 WORKER_GRACE_SECONDS = 20
@@ -91,7 +93,7 @@ class Sampler(Dataset[Batch]):
             return Source(np.full((2, 2, 3), GREY, np.uint8), image.faces[:0], image.width, image.height)
 
     def whole_strides(self, side: float) -> int:
-        return int(np.ceil(side / self.stride)) * self.stride
+        return round_up(math.ceil(side), self.stride)
 
     def batches(self, first_step: int, workers: int, pin: bool) -> Generator[Batch, None, None]:
         """Endless, from `first_step`; workers prepare batches ahead until this is closed."""

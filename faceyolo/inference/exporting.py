@@ -101,7 +101,7 @@ def to_int8(model: onnx.ModelProto, paths: list[Path], shape: tuple[int, int, in
 def accuracy(path: Path, dataset: Dataset, img_size: int) -> dict[str, float]:
     """Percentages on the validation images: WIDER AP where its ground truth is at hand, else mAP."""
     detector = FaceDetector(path, img_size, SCORING_CONF)
-    detections = detector.map(dataset.val, lambda image: read_image(image.path))
+    detections = detector.map([image.path for image in dataset.val])
     progress = tqdm(detections, "scoring", len(dataset.val), unit="image", disable=None, leave=False)
     nothing = Faces.empty(detector.backend.info.landmarks, detector.names)
     found = []
