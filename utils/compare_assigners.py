@@ -43,7 +43,7 @@ from faceyolo.training.run import SAMPLERS
 from faceyolo.training.settings import Settings
 from faceyolo.training.trainer import Trainer
 
-MODEL = "faceyolo-n"
+MODEL = "study"
 LIMITS = "limits: [24, 64, 128]"  # for strides 4, 16, 32 and 64
 LARGEST = "largest: 8"  # without it, these rules settle on the finest level for every face
 # At the paper's 0.8, which of several good boxes wins stays a matter of chance for longer than a short run lasts.
@@ -55,7 +55,7 @@ PLAN = "comparison.json"
 
 # Each rule as `--set` lines. All keep the model's loss terms, except where a term is part of the method.
 RULES = {
-    "nearest": ["assigner=nearest"],
+    "nearest": [],
     "simota": ["assigner=simota"],
     "defcn": [
         POTO,
@@ -74,8 +74,10 @@ RULES = {
     "poto": [POTO, "nms=false"],
     "center": [f"assigner={{type: center, {LIMITS}}}", "nms=false"],
     "yolov5": ["assigner=yolov5"],
+    "yolov2": ["assigner=yolov2"],
     "yolov3": ["assigner=yolov3"],
     "yolov4": ["assigner={type: yolov3, shape_iou: 0.213}"],
+    "hungarian": ["assigner=hungarian", "nms=false"],
 }
 
 
@@ -114,7 +116,7 @@ class Comparison:
     def _trainer(self, rule: str, folder: Path) -> Trainer:
         """A trainer that never validates, and that carries on from the folder's checkpoint."""
         args, device = self.args, self.ranks.device
-        lines = ["largest_face=null", *args.set, *rule_lines(rule, load_model_config(MODEL))]
+        lines = [*args.set, *rule_lines(rule, load_model_config(MODEL))]
         settings = Settings(data=args.data, cfg=MODEL, set=lines, steps=args.steps, seed=args.seed, img_size=None)
         network, recipe = prepare(settings, self.dataset, self.ranks.gpus)
         last = folder / LAST
@@ -187,7 +189,7 @@ def table(results: dict[str, dict[str, Any]], plan: dict[str, Any]) -> Iterator[
         cells += [f"{result['positives']:.2f}", f"{result['unmatched']:.1%}", f"{result['assigner_ms']:.1f}"]
         yield f"| `{rule}` | {' | '.join(cells)} |"
     coverage = next(iter(results.values()))["coverage"]
-    yield f"\n{MODEL} after {plan['steps']:,} steps from seed {plan['seed']}. WIDER FACE validation AP, {coverage}."
+    yield f"\nmodels/{MODEL}.yaml after {plan['steps']:,} steps from seed {plan['seed']}. WIDER FACE validation AP, {coverage}."
 
 
 def plot(path: Path, results: dict[str, dict[str, Any]]) -> None:

@@ -95,7 +95,7 @@ def test_tensors_are_made_on_the_inputs_device(grid, faces, assign, rule):
 
 
 @every_rule
-@pytest.mark.parametrize("model", ["faceyolo-n", "yolov5s", "fcos", "yolox", "defcn"])
+@pytest.mark.parametrize("model", ["study", "yolov5s", "fcos", "yolox", "defcn"])
 def test_any_rule_trains_any_head_with_a_grid(faces, rule, model):
     network = narrow(model)
     criterion = Criterion(network.config.updated(assigner=rule), Recipe(), network.head.traits)
@@ -121,10 +121,10 @@ def test_a_head_without_a_grid_is_refused(rule):
 @pytest.mark.parametrize(
     ("model", "changes", "reason"),
     [
-        ("faceyolo-n", {"assigner": {"type": "fcos", "limits": [64]}}, "4 levels need 3 limits, not 1"),
-        ("faceyolo-n", {"assigner": {"type": "center", "limits": [64, 32, 96]}}, "larger than the one before"),
-        ("faceyolo-n", {"loss": {"ctr": "centerness"}}, "no centre-ness output"),
-        ("faceyolo-n", {"loss": {"cls": "filtered_focal"}}, "no 3D max filter"),
+        ("study", {"assigner": {"type": "fcos", "limits": [64]}}, "4 levels need 3 limits, not 1"),
+        ("study", {"assigner": {"type": "center", "limits": [64, 32, 96]}}, "larger than the one before"),
+        ("study", {"loss": {"ctr": "centerness"}}, "no centre-ness output"),
+        ("study", {"loss": {"cls": "filtered_focal"}}, "no 3D max filter"),
         ("fcos", {"loss": {"obj": "binary_objectness"}}, "no objectness output"),
         ("yolov5s", {"loss": {"cls": "focal"}}, "its score is objectness"),
     ],

@@ -23,8 +23,8 @@ MODELS = ["fcos", "atss", "yolox", "defcn", "filtered"]
 
 
 def narrow(name, *lines):
-    """A thin copy with towers of one layer. `filtered` is faceyolo-n with DeFCN's three parts."""
-    config = load_model_config("faceyolo-n" if name == "filtered" else name)
+    """A thin copy with towers of one layer. `filtered` is the study's network with DeFCN's three parts."""
+    config = load_model_config("study" if name == "filtered" else name)
     last = config.head[-1]
     if name == "filtered":
         last, lines = last._replace(module="FilteredFaceHead"), (*FILTERED, *lines)
@@ -116,6 +116,6 @@ def test_each_part_of_defcn_can_be_switched_off(faces, line, expected):
 
 
 def test_shared_towers_need_levels_of_one_width():
-    config = load_model_config("faceyolo-n")
+    config = load_model_config("study")
     with pytest.raises(InputError, match="need one width"):
         Network(config.updated(head=[*config.head[:-1], config.head[-1]._replace(module="FcosHead")]))

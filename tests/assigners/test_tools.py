@@ -63,7 +63,7 @@ def test_assign_draws_and_counts_positives(cartoons, tmp_path, capsys):
     ],
 )
 def test_assign_refuses_with_the_reason(cartoons, tmp_path, capsys, words, reason):
-    assert run_command("assign", [str(cartoons), "--project", str(tmp_path), *words]) == 1
+    assert run_command("assign", [str(cartoons), "--cfg", "study", "--project", str(tmp_path), *words]) == 1
     assert reason in capsys.readouterr().err
     assert not any(tmp_path.iterdir())
 

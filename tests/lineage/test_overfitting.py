@@ -19,8 +19,8 @@ RUNS = {
     "yolov3": ("yolov3", {}, 120, 0.01),
     "yolov4's rule": ("yolov3", {"assigner": {"type": "yolov3", "shape_iou": 0.213}}, 120, 0.01),
     "detr": ("detr", {"head": SMALL_DETR}, 200, 0.003),
-    "yolov3 on FaceHead": ("faceyolo-n", {"assigner": "yolov3", "width": 0.25}, 120, 0.01),
-    "hungarian on FaceHead": ("faceyolo-n", {"assigner": "hungarian", "width": 0.25, "nms": False}, 120, 0.01),
+    "yolov3 on FaceHead": ("study", {"assigner": "yolov3", "width": 0.25}, 120, 0.01),
+    "hungarian on FaceHead": ("study", {"assigner": "hungarian", "width": 0.25, "nms": False}, 120, 0.01),
 }
 
 

@@ -120,7 +120,7 @@ def test_yolov3_learns_every_label_of_a_box(blank, targets_of):
 
 @pytest.fixture(scope="module")
 def face_predictions(blank):
-    return blank("faceyolo-n", batch=3)[1]
+    return blank("study", batch=3)[1]
 
 
 @given(seed=st.integers(0, 10_000), threshold=st.sampled_from([0.1, 0.3, 0.5, 0.6, 0.9]))
@@ -176,7 +176,7 @@ def test_more_faces_than_queries_are_reported_once_and_train(narrow, targets_of,
     assert caplog.text.count("An image has 9 faces, but the model has only 5 queries") == 1
 
 
-@pytest.mark.parametrize("name", ["faceyolo-n", "yolov5n", "yolov3"])
+@pytest.mark.parametrize("name", ["study", "yolov5n", "yolov3"])
 def test_hungarian_is_one_to_one_on_grids(blank, targets_of, name):
     criterion, predictions = blank(name, assigner="hungarian")
     matches = criterion(predictions, targets_of([(30, 30, 50, 55)] * 3 + [(0, 0, 2, 2)])).matches
@@ -186,7 +186,7 @@ def test_hungarian_is_one_to_one_on_grids(blank, targets_of, name):
 
 @pytest.mark.parametrize("assigner", ["yolov2", "yolov3"])
 def test_square_base_sizes_choose_the_level(blank, targets_of, assigner):
-    criterion, predictions = blank("faceyolo-n", assigner=assigner)
+    criterion, predictions = blank("study", assigner=assigner)
     matches = criterion(predictions, targets_of([(0, 0, 10, 12), (40, 40, 85, 95), (0, 0, 100, 110)])).matches
     assert predictions.priors.strides[matches.priors, 0].tolist() == [4, 16, 32]
 
@@ -209,9 +209,9 @@ def test_a_diverged_network_gives_a_loss_that_says_so(blank, targets_of, name):
         ("yolov3", {"loss": {"cls": "no_object_softmax"}}, "objectness output untrained"),
         ("yolov5n", {"loss": {"box": "anchor_box"}}, "decodes boxes another way"),
         ("yolov1", {"loss": {"obj": "squared_confidence"}}, "needs `linear: true`"),
-        ("faceyolo-n", {"loss": {"obj": "binary_objectness"}}, "no objectness output"),
-        ("faceyolo-n", {"loss": {"cls": "class_bce"}}, "never teaches background"),
-        ("faceyolo-n", {"loss": {"cls": "class_iou"}}, "never teaches background"),
+        ("study", {"loss": {"obj": "binary_objectness"}}, "no objectness output"),
+        ("study", {"loss": {"cls": "class_bce"}}, "never teaches background"),
+        ("study", {"loss": {"cls": "class_iou"}}, "never teaches background"),
         ("yolov5n", {"loss": {"cls": "quality_focal"}}, "its score is objectness"),
         ("yolov1", {"loss": {"cls": "focal"}}, "its score is objectness"),
     ],
