@@ -14,7 +14,7 @@ ImageSide = Annotated[int, Field(ge=32, le=8192)]
 Factor = Annotated[float, Field(ge=0.05, le=8)]
 
 
-class Recipe(Schema):
+class _CommonKeys(Schema):
     # Defaults of the command line's flags.
     epochs: PositiveInt = 250
     batch_size: PositiveInt = 16
@@ -62,7 +62,8 @@ class Recipe(Schema):
     fliplr: Fraction = 0.5
     flipud: Fraction = 0.0
 
-    # The mosaic sampler.
+
+class _MosaicKeys(Schema):
     mosaic: Fraction = 0.5
     mixup: Fraction = 0.0
     translate: Fraction = 0.1
@@ -75,7 +76,8 @@ class Recipe(Schema):
     multi_scale_every: PositiveInt = 1
     """... after this many batches."""
 
-    # The crop sampler.
+
+class _CropKeys(Schema):
     crops_per_image: PositiveFloat = 16.0
     """The length of an epoch."""
     sheet_size: ImageSide = 384
@@ -93,6 +95,11 @@ class Recipe(Schema):
     closeup_every: NonNegativeInt = 8
     """One step in this many has full-size sheets, half of which one face fills; 0 for never."""
 
+
+SAMPLER_OF_KEY = dict.fromkeys(_MosaicKeys.model_fields, "mosaic") | dict.fromkeys(_CropKeys.model_fields, "crops")
+
+
+class Recipe(_CropKeys, _MosaicKeys, _CommonKeys):
     def gain_factor(self, term: str) -> float:
         """`box`, `obj`, `cls` and `landmark` scale the model's terms of those names, relative to their defaults.
 

@@ -36,6 +36,7 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
         config = config.updated(anchors=start.config.anchors)
     fitted = _fitted_to(dataset, config, start)
     config, recipe = apply_overrides(settings.set, fitted, load_recipe(settings.hyp or config.recipe))
+    settings.refuse_idle_keys(recipe.sampler)
     if config.class_names != dataset.names or config.landmarks not in (0, fitted.landmarks):
         raise InputError("the classes and the landmark count follow the data; --set can only give landmarks=0")
     if config.landmarks and not trains_landmarks(config, recipe):

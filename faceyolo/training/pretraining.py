@@ -65,6 +65,7 @@ def pretrain(settings: Settings) -> Path:
     device = select_device(settings.device)
     machine.tune(device)
     config, recipe = apply_overrides(settings.set, load_model_config(settings.cfg), load_recipe(settings.hyp))
+    settings.refuse_idle_keys("classifier's")
     dataset = load_classes(Path(settings.data))
     torch.manual_seed(settings.seed)
     network = Network(as_classifier(config, dataset.names))

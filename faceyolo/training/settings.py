@@ -1,6 +1,5 @@
 """What the user asked of a run. With the recipe, it is all that a checkpoint needs to carry on."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +16,9 @@ from pydantic import (
 
 from faceyolo.config.model import ModelConfig
 from faceyolo.config.reading import Schema, parse_yaml, validate
-from faceyolo.config.recipe import ImageSide, Recipe
+from faceyolo.config.recipe import SAMPLER_OF_KEY, ImageSide, Recipe
 from faceyolo.errors import InputError, unknown
+from faceyolo.files import user_path
 
 LENGTHS = ("epochs", "steps", "minutes")
 _MACHINE = ("data", "device", "workers", "cache_images", "cache_gb", "sync_bn")
@@ -59,7 +59,7 @@ class Settings(Schema):
     @field_validator("data", "cfg", "weights", "backbone", "hyp", "project")
     @classmethod
     def _expand_home(cls, path: str) -> str:
-        return os.path.expanduser(path)  # noqa: PTH111 (never raises)
+        return path and str(user_path(path))
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -82,6 +82,16 @@ class Settings(Schema):
     @property
     def length(self) -> tuple[float | None, ...]:
         return self.epochs, self.steps, self.minutes
+
+    def refuse_idle_keys(self, sampler: str) -> None:
+        """A recipe file may hold the keys of every sampler, but whoever types one expects it to have an effect."""
+        for line in self.set:
+            key = line.partition("=")[0].strip()
+            if (owner := SAMPLER_OF_KEY.get(key, sampler)) != sampler:
+                raise InputError(
+                    f"--set {line} would have no effect: {key} belongs to the {owner} sampler, "
+                    f"and this run uses the {sampler} sampler"
+                )
 
     def resumed_with(self, flags: dict[str, Any]) -> "Settings":
         """A resumed run may get a new length, and move to another machine, but keeps what it learns from."""

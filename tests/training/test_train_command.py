@@ -163,6 +163,8 @@ def test_running_out_of_memory_is_explained(run, monkeypatch, fail):
         ("--set loss.bbox.gain=2", "did you mean 'box'"),
         ("--set recipe=hyp.scratch", "with --hyp"),
         ("--set landmarks=3", "follow the data"),
+        ("--set mosaic=0", "mosaic belongs to the mosaic sampler, and this run uses the crops sampler"),
+        ("--set tilt_share=0 sampler=mosaic", "tilt_share belongs to the crops sampler"),
         ("--rect", "belong to the mosaic sampler"),
         ("--device cpu,", "different GPUs"),
         ("--resume", "holds no run"),
@@ -173,6 +175,11 @@ def test_bad_flags_get_one_line_and_no_folder(tiny, cartoons, tmp_path, capsys, 
     assert run_command("train", words) == 1
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_samplers_key_may_come_before_the_choice_of_that_sampler(run):
+    recipe = run(steps=1, notest=True, set=["mixup=0.25", "sampler=mosaic"]).learner.recipe
+    assert (recipe.sampler, recipe.mixup) == ("mosaic", 0.25)
 
 
 def test_the_manual_explains_every_flag_and_recipe_key(root):
