@@ -56,6 +56,13 @@ class Letterbox:
         """One factor an axis, since each side was rounded to whole pixels."""
         return self.resized[0] / self.source[0], self.resized[1] / self.source[1]
 
+    def window(self, multiple: int) -> tuple[int, int, int, int]:
+        """The picture's xyxy box on the canvas, widened to multiples as far as the canvas allows."""
+        left, top = (start - start % multiple for start in self.offset)
+        ends = zip(self.offset, self.resized, self.canvas, strict=True)
+        right, bottom = (min(round_up(start + side, multiple), end) for start, side, end in ends)
+        return left, top, right, bottom
+
     def apply(self, image: np.ndarray) -> np.ndarray:
         left, top = self.offset
         right, bottom = self.canvas[0] - self.resized[0] - left, self.canvas[1] - self.resized[1] - top

@@ -20,7 +20,7 @@ _SOURCES = (
     "models/**/*.py",
     *(
         f"inference/{name}.py"
-        for name in ("backend", "conversion", "graphs", "onnx_backend", "torch_backend", "tuning")
+        for name in ("backend", "conversion", "graphs", "onnx_backend", "sparse_head", "torch_backend", "tuning")
     ),
 )
 

@@ -15,10 +15,11 @@ import torch
 from faceyolo.geometry import Letterbox
 from faceyolo.images import read_image
 from faceyolo.inference.backend import ConversionError
-from faceyolo.inference.graphs import FastGraph, RowsGraph
+from faceyolo.inference.graphs import FastGraph, RowsGraph, SparseGraph
 from faceyolo.inference.onnx_backend import METADATA_KEY, metadata_text, open_session
 from faceyolo.inference.torch_backend import describe, network_input
 from faceyolo.models.fuse import fuse
+from faceyolo.models.heads.face import FaceHead
 from faceyolo.models.network import Network
 
 OPSET = 18
@@ -38,6 +39,7 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
     `shape` is a fixed batch, height and width. Without it the model takes any that the network does.
     """
     graph = (FastGraph if fast else RowsGraph)(fuse(network)).eval()
+    exported = SparseGraph(graph.network).eval() if fast and type(network.head) is FaceHead else graph
     info, stride = describe(network), network.stride
     axes = {} if shape or fast else {0: "batch"}
     traced: tuple[int, ...]
@@ -55,7 +57,7 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
     for exporter in (_trace, _export):
         try:
             with warnings.catch_warnings(action="ignore"):
-                model = _simplified(exporter(graph, _example(traced, fast), axes))
+                model = _simplified(exporter(exported, _example(traced, fast), axes))
             _check(model, graph, _example(checked, fast))
         except Exception as error:  # neither exporter has an error type of its own
             reason = str(error).strip().partition("\n")[0]

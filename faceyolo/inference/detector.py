@@ -1,5 +1,6 @@
 """Pictures in, faces out."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +14,7 @@ import numpy as np
 
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
-from faceyolo.geometry import Letterbox, resize
+from faceyolo.geometry import Letterbox
 from faceyolo.images import ImageLike, read_image
 from faceyolo.inference import postprocess
 from faceyolo.inference.device import core_count
@@ -153,19 +154,27 @@ class FaceDetector:
         whole = min(wanted, tile, round(DEFAULT_IMG_SIZE * scale))
         return [*search_tiles(image, finest, whole, tile, find), find(image, whole)]
 
-    def _find(self, image: np.ndarray, long_side: int = 0, *, one_core: bool) -> Faces:
-        """Search the picture scaled to `long_side`, if that is given, and smaller copies if the model needs them."""
+    def _find(self, image: np.ndarray, long_side: int = 0, smallest: float = 0, *, one_core: bool) -> Faces:
+        """Search the picture scaled to `long_side`, if that is given, and smaller copies if the model needs them.
+
+        Faces no longer than `smallest` at that scale are left out.
+        """
         info, source = self.backend.info, (image.shape[1], image.shape[0])
         long_side = long_side or max(source)
         if info.input_size:
             letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]), long_side)
         else:
             letterbox = Letterbox.fit(source, long_side, info.stride)
-        resized = resize(image, letterbox.resized)
-        faces = self.backend.candidates(letterbox.apply(resized), self.conf, one_core)
-        if info.largest_face and max(letterbox.resized) > info.largest_face:
-            from_afar = self._find(resized, round(max(letterbox.resized) / REDUCTION), one_core=one_core)
-            faces = postprocess.merge_scales(faces, postprocess.shift(from_afar, *letterbox.offset), info.largest_face)
+        canvas = letterbox.apply(image)
+        faces = self.backend.candidates(canvas, self.conf, one_core)
+        if (limit := info.largest_face) and max(letterbox.resized) > limit:
+            left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are four times as quick to halve
+            reduced_side = max(right - left, bottom - top) // REDUCTION
+            least = postprocess.SCALE_OVERLAP * limit / REDUCTION
+            large = self._find(canvas[top:bottom, left:right], reduced_side, least, one_core=one_core)
+            faces = postprocess.merge_scales(faces, postprocess.shift(large, left, top), limit)
+        if smallest:
+            faces = postprocess.between(faces, smallest, math.inf)
         return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)
 
 

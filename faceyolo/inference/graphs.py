@@ -1,10 +1,14 @@
 """The two layouts of our ONNX files, as modules around a network."""
 
+from copy import deepcopy
+
 import torch
 from torch import Tensor, nn
 
+from faceyolo.inference.sparse_head import SparseFaceHead
 from faceyolo.inference.torch_backend import decode_above
 from faceyolo.models.heads.base import class_scores, quality_scores, quality_times_class_scores
+from faceyolo.models.heads.face import FaceHead
 from faceyolo.models.network import Network
 
 
@@ -45,5 +49,21 @@ class FastGraph(nn.Module):
         self.outputs = ("labels", "scores", "boxes", "landmarks")[: 4 if network.config.landmarks else 3]
 
     def forward(self, images: Tensor, conf: Tensor) -> tuple[Tensor, ...]:
-        boxes, scores, landmarks, labels = decode_above(self.network(images), conf)
+        boxes, scores, landmarks, labels = self.candidates(images, conf)
         return (labels, scores, boxes, landmarks)[: len(self.outputs)]
+
+    def candidates(self, images: Tensor, conf: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return decode_above(self.network(images), conf)
+
+
+class SparseGraph(FastGraph):
+    """The same results for a network that ends in a FaceHead, without the outputs of priors that do not pass."""
+
+    def __init__(self, network: Network) -> None:
+        assert isinstance(network.head, FaceHead)
+        super().__init__(deepcopy(network))
+        self.head = SparseFaceHead(network.head)
+        self.network.model[-1] = nn.Identity()
+
+    def candidates(self, images: Tensor, conf: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.head(self.network(images), conf)

@@ -13,20 +13,27 @@ BATCH = 512  # OpenCV compares each box with every one kept, which is the quicke
 def survivors(boxes: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
     """A mask of the xyxy boxes that no better survivor overlaps by more than `iou`."""
     boxes = boxes.astype(float)
-    waiting = np.argsort(-scores, kind="stable")
-    neighbours = _Neighbours(boxes) if len(boxes) > BATCH else None
     kept, settled = np.zeros(len(boxes), bool), np.zeros(len(boxes), bool)
+    if len(boxes) <= BATCH:
+        kept[_winners(boxes, scores, iou)] = True
+        return kept
+    waiting, neighbours = np.argsort(-scores, kind="stable"), _Neighbours(boxes)
     while len(waiting):
         batch, waiting = waiting[:BATCH], waiting[BATCH:]
-        rectangles = np.hstack([boxes[batch, :2], boxes[batch, 2:] - boxes[batch, :2]])
-        winners = batch[np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), scores[batch].tolist(), 0, iou), int)]
+        winners = batch[_winners(boxes[batch], scores[batch], iou)]
         kept[winners] = settled[batch] = True
-        if neighbours and len(waiting):
+        if len(waiting):
             first, second = neighbours.pairs(boxes[winners], iou)
             first, second = winners[first[~settled[second]]], second[~settled[second]]
             settled[second[box_iou(boxes.take(first, 0), boxes.take(second, 0)) > iou]] = True
             waiting = waiting[~settled[waiting]]
     return kept
+
+
+def _winners(boxes: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
+    rectangles = boxes.copy()
+    rectangles[:, 2:] -= boxes[:, :2]
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), 0, iou), int)
 
 
 class _Neighbours:

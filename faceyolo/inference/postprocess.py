@@ -15,6 +15,8 @@ PART_SHARE = 0.9
 
 def suppress(faces: Faces, iou: float) -> Faces:
     """Greedy NMS within each class."""
+    if not len(faces):
+        return faces
     keep, finite = np.zeros(len(faces), bool), np.isfinite(faces.boxes).all(axis=1)
     for label in set(faces.labels.tolist()):
         rows = (faces.labels == label) & finite
@@ -22,10 +24,20 @@ def suppress(faces: Faces, iou: float) -> Faces:
     return faces[keep]
 
 
-def merge_scales(near: Faces, from_afar: Faces, limit: int) -> Faces:
-    """Faces up to `limit` from `near`, larger ones from `from_afar`, and none that is part of a better large one."""
-    small = near[_long_sides(near) <= limit]
-    large = from_afar[_long_sides(from_afar) > SCALE_OVERLAP * limit]
+def between(faces: Faces, low: float, high: float) -> Faces:
+    """The faces whose longer side is over `low` and at most `high`."""
+    if not len(faces):
+        return faces
+    sides = (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1)
+    wanted = (sides > low) & (sides <= high)
+    return faces if wanted.all() else faces[wanted]
+
+
+def merge_scales(near: Faces, large: Faces, limit: float) -> Faces:
+    """The `large` faces, and those of `near` that are within `limit` and not part of a better large one."""
+    small = between(near, 0, limit)
+    if not len(large):
+        return small
     low = np.maximum(small.boxes[:, None, :2], large.boxes[:, :2])
     high = np.minimum(small.boxes[:, None, 2:], large.boxes[:, 2:])
     areas = (small.boxes[:, 2:] - small.boxes[:, :2]).prod(1, keepdims=True)
@@ -34,11 +46,9 @@ def merge_scales(near: Faces, from_afar: Faces, limit: int) -> Faces:
     return join([small[~(inside & outranked).any(1)], large])
 
 
-def _long_sides(faces: Faces) -> np.ndarray:
-    return (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1)
-
-
 def to_source(faces: Faces, letterbox: Letterbox) -> Faces:
+    if not len(faces):
+        return faces
     return replace(faces, boxes=letterbox.to_source(faces.boxes), landmarks=letterbox.to_source(faces.landmarks))
 
 

@@ -12,6 +12,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 QUANTISED_OPERATORS = ["Conv", "Relu", "LeakyRelu", "Sigmoid", "Mul", "Add", "Resize", "Concat", "Split", "MaxPool"]
+TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 
 
 class _Reader(CalibrationDataReader):
@@ -43,12 +44,18 @@ def weight_levels(weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 def trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that lead to a convolution. The rest, output layers and decoding, need more than 256 levels."""
+    cells: set[str] = set()  # maps with channels last, whose product with a matrix is a 1 × 1 convolution
+    for node in graph.node:
+        turns = node.op_type == "Transpose" and onnx.helper.get_node_attr_value(node, "perm") == TO_CHANNELS_LAST
+        if turns or (node.op_type in ("Flatten", "Reshape") and node.input[0] in cells):
+            cells.update(node.output)
     nodes = []
     needed: set[str] = set()
     for node in reversed(graph.node):
         if leads_on := not needed.isdisjoint(node.output):
             nodes.append(node)
-        if (leads_on or node.op_type == "Conv") and node.op_type != "Shape":
+        convolves = node.op_type == "Conv" or (node.op_type == "Gemm" and node.input[0] in cells)
+        if (leads_on or convolves) and node.op_type != "Shape":
             needed.update(node.input)
     return nodes
 

@@ -8,9 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from faceyolo.inference.onnx_backend import METADATA_KEY
-from faceyolo.inference.quantisation import quantise
-
-TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+from faceyolo.inference.quantisation import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, quantise
 
 
 def tune(model: onnx.ModelProto, calibration: Iterable[np.ndarray] | None = None) -> onnx.ModelProto:
@@ -22,6 +20,7 @@ def tune(model: onnx.ModelProto, calibration: Iterable[np.ndarray] | None = None
         images = (canvas.transpose(2, 0, 1)[None].astype(np.float32) for canvas in calibration)
         model = quantise(model, ({"input": image, "conf": nothing_passes} for image in images), input_step=1)
         _upsample_by_copying(model.graph)
+        _measure_before_dequantising(model.graph)
     _take_pixels(model.graph)
     if calibration is not None and stride % 4 == 0:
         _read_pixels_in_fours(model.graph)
@@ -133,6 +132,14 @@ def _upsample_by_copying(graph: onnx.GraphProto) -> None:
                 graph.node.insert(position, node)
             graph.node.remove(resize)
             graph.node.remove(last)
+
+
+def _measure_before_dequantising(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime dequantises a map once for each reader, even one that only wants its shape."""
+    sources = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    for node in graph.node:
+        if node.op_type == "Shape":
+            node.input[0] = sources.get(node.input[0], node.input[0])
 
 
 def _redirect(graph: onnx.GraphProto, old: str, new: str) -> None:

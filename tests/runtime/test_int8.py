@@ -44,8 +44,11 @@ def test_the_trunk_is_int8_and_the_output_layers_are_not(untrained, photo, monke
     tuned = tuning.tune(convert(network, fast=True), [canvas])
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tuned.graph.initializer}
     kernels = [values for values in constants.values() if values.ndim == 4]
-    assert sum(kernel.dtype == np.float32 for kernel in kernels) == len(network.head.m)
-    assert max(worst_pair(kernel) for kernel in kernels if kernel.dtype == np.int8) <= 128
+    assert all(kernel.dtype == np.int8 for kernel in kernels)
+    matrices = [values for values in constants.values() if values.ndim == 2]
+    for layer in network.head.m:
+        assert any(np.array_equal(matrix, layer.weight.detach().flatten(1).T) for matrix in matrices)
+    assert max(worst_pair(kernel) for kernel in kernels) <= 128
     assert "Resize" not in {node.op_type for node in tuned.graph.node}
     assert not any(kernel.shape[1] == 3 for kernel in kernels), "the stem should read pixels in fours"
 

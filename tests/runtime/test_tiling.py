@@ -49,7 +49,7 @@ def test_every_size_of_face_is_found_once_and_whole(untrained, options, changes,
     assert len(faces) == len(squares)
     for x, y, side in squares:
         assert np.abs(faces.boxes - [x, y, x + side, y + side]).max(axis=1).min() <= 1 + side / 20
-    assert faces.landmarks.reshape(-1, 4) == pytest.approx(faces.boxes, abs=0.01)
+    assert faces.landmarks.clip(0, (3200, 2100)).reshape(-1, 4) == pytest.approx(faces.boxes, abs=0.01)
     assert detector.backend.longest_side <= longest_side
 
 
