@@ -19,6 +19,7 @@ from validation_photos import Detect, evenly_spaced, validation_photos
 
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
+from faceyolo.evaluation import SCORING_CONF
 from faceyolo.evaluation.prediction_files import prediction_rows
 from faceyolo.evaluation.widerface import SUBSETS, GroundTruth, load_ground_truth, score_widerface
 from faceyolo.files import new_run_folder
@@ -26,7 +27,7 @@ from faceyolo.images import read_image
 from faceyolo.inference.detector import FaceDetector
 from faceyolo.plotting import COLORS, chart
 
-TIMING_CONF, ACCURACY_CONF = 0.5, 0.02
+TIMING_CONF = 0.5
 CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 
 
@@ -88,7 +89,7 @@ def time_detectors(
 
 def measure_accuracy(entries: Sequence[Entry], photos: dict[str, Path], ground_truth: GroundTruth) -> str:
     """Fill in each entry's AP, and return the label that says how much of the set was scored."""
-    detectors = [entry.open(conf=ACCURACY_CONF) for entry in entries]
+    detectors = [entry.open(conf=SCORING_CONF) for entry in entries]
     found: list[dict[str, np.ndarray]] = [{} for _ in entries]
     for name, path in tqdm(photos.items(), "accuracy", unit="photo", disable=None):
         image = read_image(path)

@@ -18,6 +18,7 @@ from validation_photos import Detect, evenly_spaced, validation_photos
 
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
+from faceyolo.evaluation import SCORING_CONF
 from faceyolo.evaluation.metrics import best_f1
 from faceyolo.evaluation.overlap import box_iou
 from faceyolo.evaluation.prediction_files import prediction_rows
@@ -35,7 +36,6 @@ from faceyolo.geometry import GREY
 from faceyolo.images import IMAGE_SUFFIXES, image_size, read_image
 from faceyolo.inference.detector import FaceDetector
 
-LOWEST_SCORE = 0.02  # detections are kept down to this, so that one pass serves every threshold
 MIN_FACE = 100  # pixels, on the shorter side
 CLOSE_UP_FILL = 0.9  # of the frame, by the face's longer side
 PORTRAIT_FILL = 0.4
@@ -77,7 +77,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     model = parser.add_mutually_exclusive_group()
     model.add_argument("--weights", help="a checkpoint or an ONNX file from export.py (default: the shipped model)")
     model.add_argument("--peer", type=Path, help="a YuNet or SCRFD file to check instead")
-    add("--conf", nargs="+", type=within(float, LOWEST_SCORE, 1), help="thresholds to report (default: the model's)")
+    add("--conf", nargs="+", type=within(float, SCORING_CONF, 1), help="thresholds to report (default: the model's)")
     add("--events", choices=("all", "even", "odd"), default="all", help="choose settings on even, and report on odd")
     add("--faces", type=within(int, 0), default=200, help="faces for close-ups and tilts (default: %(default)s)")
     add("--photos", type=within(int, 0), default=200, help="photos for precision and recall (default: %(default)s)")
@@ -201,7 +201,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     empty = pictures_without_people(args.no_people)
     detector = Peer(args.peer) if args.peer else FaceDetector(args.weights, device=args.device, backend=args.backend)
     thresholds = args.conf or [detector.conf]
-    detector.conf = min(LOWEST_SCORE, *thresholds)
+    detector.conf = min(SCORING_CONF, *thresholds)  # one pass then serves every threshold
 
     results = []
     labels = find_ground_truth(args.data) / BOXES_FILE

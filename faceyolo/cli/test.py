@@ -6,6 +6,7 @@ import sys
 
 from faceyolo.cli.flags import add_model_flags, open_detector
 from faceyolo.cli.parser import Parser, within
+from faceyolo.evaluation import SCORING_CONF
 from faceyolo.files import user_path
 
 
@@ -24,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
         default="widerface_evaluate/widerface_txt",
         help="where the predictions go; an earlier test's are replaced (default: %(default)s)",
     )
-    add("--conf-thres", type=within(float, 0, 1), default=0.02, help="lowest score kept (default: %(default)s)")
+    add("--conf-thres", type=within(float, 0, 1), default=SCORING_CONF, help="lowest score kept (default: %(default)s)")
     add("--nms", action=argparse.BooleanOptionalAction, help="suppress overlapping boxes (default: as the model says)")
     add("--tile", type=within(int, 0), help="also search each image at its own size, in tiles of this many pixels")
     add_model_flags(parser)

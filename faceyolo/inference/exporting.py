@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from faceyolo.data.records import Dataset
 from faceyolo.errors import InputError
+from faceyolo.evaluation import SCORING_CONF
 from faceyolo.evaluation.metrics import score_detections
 from faceyolo.evaluation.prediction_files import named_rows
 from faceyolo.evaluation.widerface import load_ground_truth, score_widerface
@@ -30,7 +31,6 @@ from faceyolo.inference.tuning import tune
 from faceyolo.models.network import Network
 
 CALIBRATION_IMAGES = 128
-SCORING_CONF = 0.02  # as test_widerface.py
 
 
 def check_target(target: Path, weights: Path, fast: bool) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from faceyolo.data.records import Dataset
+from faceyolo.evaluation import SCORING_CONF
 from faceyolo.evaluation.metrics import score_detections
 from faceyolo.evaluation.prediction_files import named_rows
 from faceyolo.evaluation.widerface import load_ground_truth, score_widerface
@@ -20,8 +21,7 @@ from faceyolo.training.ranks import Ranks
 
 log = logging.getLogger(__name__)
 
-CONF = 0.02
-MAX_CANDIDATES = 2000  # an untrained network passes CONF everywhere
+MAX_CANDIDATES = 2000  # an untrained network passes SCORING_CONF everywhere
 MAP_DETECTIONS = 100  # for each image on average, as in COCO, but the best of the whole set so that no crowd is cut
 WORTH_CONVERTING = 200  # pictures, from which ONNX Runtime repays the conversion
 
@@ -63,8 +63,8 @@ class Validator:
     def _detector(self, network: Network, pictures: int) -> FaceDetector:
         if self.ranks.device.type == "cpu" and pictures >= WORTH_CONVERTING:
             with suppress(ConversionError):
-                return FaceDetector(network, self.img_size, conf=CONF, backend="onnx")
-        return FaceDetector(network, self.img_size, conf=CONF)
+                return FaceDetector(network, self.img_size, conf=SCORING_CONF, backend="onnx")
+        return FaceDetector(network, self.img_size, conf=SCORING_CONF)
 
     def _score(self, found: dict[int, Faces]) -> Validation:
         images, names = [self.dataset.val[index] for index in found], self.dataset.names
