@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -93,7 +92,18 @@ def _match(pattern: Path) -> tuple[Path, list[Path]]:
             files += _walk(path)
         elif path.suffix.lower() in MEDIA_SUFFIXES:
             files.append(path)
+    if "**" in pattern.parts:  # it stands for any subfolder, as a folder's name does
+        below_root = {root / parent for file in files for parent in file.relative_to(root).parents[:-1]}
+        skipped = set().union(*map(_earlier_outputs, below_root))
+        files = [file for file in files if file not in skipped]
     return root, files
+
+
+def _earlier_outputs(folder: Path) -> set[Path]:
+    try:
+        return {file for record in read_records(folder) for file in written_files(folder, record)}
+    except (InputError, OSError):
+        return set()
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = (), skipped: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -107,8 +117,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = (), skipped: frozenset[Path] =
         yield folder  # to be reported like any other source that cannot be read, while the rest are done
         return
     if above:
-        with suppress(InputError, OSError):
-            skipped |= {file for record in read_records(folder) for file in written_files(folder, record)}
+        skipped |= _earlier_outputs(folder)
     for name, is_folder in entries:
         path = folder / name
         if is_folder:

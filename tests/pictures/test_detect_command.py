@@ -110,6 +110,14 @@ def test_earlier_outputs_are_not_taken_for_inputs_unless_named(detect, scene):
     assert [record["output"] for record in records] == ["a.png", "crops-2/a.png/0.png"]
 
 
+@pytest.mark.parametrize("pattern", ["**", "**/*.png", "./**/*"])
+def test_a_pattern_of_any_depth_leaves_out_earlier_outputs(detect, scene, pattern):
+    write_image("photos/a.png", scene())
+    detect("--source", "photos", "--crops")
+    assert [record["output"] for record in detect("--source", pattern, run=f"{RUN}2")[1]] == ["photos/a.png"]
+    assert len(detect("--source", f"{RUN}/{pattern}", run=f"{RUN}3")[1]) == 2
+
+
 def test_blur_hides_doubtful_faces_and_leaves_no_copy(detect, scene):
     tags = Image.Exif()
     tags[0x010E] = "a thumbnail would lie here"
