@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress, cycle
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,21 +36,23 @@ def draw_faces(
     """
     canvas = np.array(image, order="C")
     boxes = np.asarray(boxes, np.float64).reshape(-1, 4)
-    classes = np.zeros(len(boxes), int) if labels is None else np.asarray(labels, int)
-    sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1))
-    for index in np.flatnonzero(np.isfinite(boxes).all(axis=1))[::-1]:  # the best face is drawn last, on top
-        colour = CLASS_COLOURS[classes[index] % len(CLASS_COLOURS)]
-        thickness = max(1, round(math.sqrt(min(sides[index], max(canvas.shape))) / 5))
-        corners = _fixed(boxes[index])
-        cv2.rectangle(canvas, corners[:2], corners[2:], colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
-        if landmarks is not None and sides[index] >= _SMALLEST_WITH_POINTS:
-            _draw_points(
-                canvas, np.asarray(landmarks[index]), None if visible is None else visible[index], sides[index]
-            )
+    classes = [0] * len(boxes) if labels is None else np.asarray(labels, int).tolist()
+    sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1)).tolist()
+    # Worked out for all faces at once: in a crowd, NumPy calls for each would take longer than the strokes.
+    corners, edges, longest = _fixed(boxes), boxes.T.copy(), max(canvas.shape)
+    landmarks = np.zeros((len(boxes), 0, 2)) if landmarks is None else np.asarray(landmarks)
+    shown = np.isfinite(landmarks).all(axis=-1) & (True if visible is None else np.asarray(visible, bool))
+    points = _fixed(landmarks)
+    for index in np.flatnonzero(np.isfinite(boxes).all(axis=1))[::-1].tolist():  # the best face is drawn last, on top
+        colour, side = CLASS_COLOURS[classes[index] % len(CLASS_COLOURS)], min(sides[index], longest)
+        thickness = max(1, round(math.sqrt(side) / 5))
+        cv2.rectangle(canvas, corners[index][:2], corners[index][2:], colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
+        if sides[index] >= _SMALLEST_WITH_POINTS:
+            _draw_points(canvas, points[index], shown[index].tolist(), side)
         words = [names[classes[index]]] if names is not None and len(names) > 1 else []
         words += [] if scores is None else [f"{scores[index]:.2f}"]
         if words:
-            _draw_tag(canvas, " ".join(words), boxes, index, colour, thickness)
+            _draw_tag(canvas, " ".join(words), edges, index, colour, thickness)
     return canvas
 
 
@@ -78,22 +82,21 @@ def contact_sheet(
     return sheet
 
 
-def _fixed(coordinates: np.ndarray) -> list[int]:
+def _fixed(coordinates: np.ndarray) -> list[Any]:
     """Our coordinates put a pixel's corner at whole numbers; OpenCV's put its centre there."""
-    return np.rint((coordinates - 0.5).clip(-1e6, 1e6) * (1 << _FRACTION_BITS)).astype(int).tolist()
+    return np.rint((np.nan_to_num(coordinates) - 0.5).clip(-1e6, 1e6) * (1 << _FRACTION_BITS)).astype(int).tolist()
 
 
-def _draw_points(canvas: np.ndarray, points: np.ndarray, visible: np.ndarray | None, side: float) -> None:
-    shown = np.isfinite(points).all(axis=1) & (True if visible is None else np.asarray(visible, bool))
+def _draw_points(canvas: np.ndarray, points: list[list[int]], shown: list[bool], side: float) -> None:
     crowding = max(1.0, len(points) / 5) ** 0.25
-    radius = min(side, max(canvas.shape)) ** 0.75 / 14 / crowding * (1 << _FRACTION_BITS)
-    for index in np.flatnonzero(shown).tolist():
-        colour = POINT_COLOURS[index % len(POINT_COLOURS)]
-        cv2.circle(canvas, _fixed(points[index]), round(radius), colour, cv2.FILLED, cv2.LINE_AA, _FRACTION_BITS)
+    radius = round(side**0.75 / 14 / crowding * (1 << _FRACTION_BITS))
+    for point, colour in compress(zip(points, cycle(POINT_COLOURS)), shown):
+        cv2.circle(canvas, point, radius, colour, cv2.FILLED, cv2.LINE_AA, _FRACTION_BITS)
 
 
-def _draw_tag(canvas: np.ndarray, text: str, boxes: np.ndarray, index: int, colour: Colour, thickness: int) -> None:
-    x1, y1, x2, _ = boxes[index]
+def _draw_tag(canvas: np.ndarray, text: str, edges: np.ndarray, index: int, colour: Colour, thickness: int) -> None:
+    """`edges` is every box, as [4, N]."""
+    x1, y1, x2, _ = edges[:, index].tolist()
     box_width = min(x2 - x1, canvas.shape[1])
     if box_width < 24:
         return
@@ -104,8 +107,9 @@ def _draw_tag(canvas: np.ndarray, text: str, boxes: np.ndarray, index: int, colo
     width, height = text_width + 2 * margin, text_height + 2 * margin
     left = max(0, min(round(x1 - thickness / 2 - 0.5), canvas.shape[1] - width))
     top = max(0, round(y1) - height)
-    covered = (boxes[:, :2] < (left + width, top + height)).all(axis=1) & (boxes[:, 2:] > (left, top)).all(axis=1)
-    if not np.delete(covered, index).any():
+    covered = (edges[0] < left + width) & (edges[1] < top + height) & (edges[2] > left) & (edges[3] > top)
+    covered[index] = False
+    if not covered.any():
         cv2.rectangle(canvas, (left, top), (left + width, top + height), colour, cv2.FILLED)
         cv2.putText(canvas, text, (left + margin, top + height - margin), _FONT, scale, _INK, weight, cv2.LINE_AA)
 

@@ -19,12 +19,18 @@ def round_up(side: int, multiple: int) -> int:
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Bilinear resizing to (width, height) that averages fine detail away, however far the picture shrinks."""
-    height, width = image.shape[:2]
     # Bilinear sampling skips pixels beyond a factor of 2. Halving first is several times quicker than INTER_AREA.
+    image = halve_towards(image, size)
+    return image if image.shape[1::-1] == size else cv2.resize(image, size)
+
+
+def halve_towards(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The picture halved until it is at most twice (width, height)."""
+    height, width = image.shape[:2]
     while width > 2 * size[0] or height > 2 * size[1]:
         width, height = max((width + 1) // 2, size[0]), max((height + 1) // 2, size[1])
         image = cv2.resize(image, (width, height))
-    return image if (width, height) == size else cv2.resize(image, size)
+    return image
 
 
 @dataclass(frozen=True)

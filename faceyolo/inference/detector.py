@@ -14,12 +14,12 @@ import numpy as np
 
 from faceyolo.errors import InputError
 from faceyolo.faces import Faces
-from faceyolo.geometry import Letterbox
+from faceyolo.geometry import Letterbox, halve_towards
 from faceyolo.images import ImageLike, read_image
 from faceyolo.inference import postprocess
 from faceyolo.inference.device import core_count
 from faceyolo.inference.loading import open_backend
-from faceyolo.inference.tiling import search_tiles
+from faceyolo.inference.tiling import search_tiles, tiled_sides
 
 if TYPE_CHECKING:
     from faceyolo.models.network import Network
@@ -28,6 +28,7 @@ DEFAULT_IMG_SIZE = 640
 MAX_IMG_SIZE = 16_384
 MIN_TILE = 128
 MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
+MAX_TILES_AT_ONCE = 8  # one a core is quicker than sharing each, but each holds its own memory
 REDUCTION = 4  # of the copy in which faces too large for the network are sought
 AUGMENT_VIEWS = ((1.0, False), (0.83, True), (0.67, False))  # scale, mirrored
 
@@ -99,10 +100,10 @@ class FaceDetector:
             results.append(detection.faces)
         return results
 
-    def map(self, items: Iterable[Any], load: Callable[[Any], ImageLike] = read_image) -> Iterator[Detection]:
+    def map(self, items: Iterable[Any], load: Callable[[Any], ImageLike] | None = None) -> Iterator[Detection]:
         """Load and search pictures on every core. Results come in order, and only a few pictures are held at once.
 
-        `load` turns an item into a path, a BGR array or a PIL image.
+        `load`, if given, turns an item into a path, a BGR array or a PIL image.
         """
         if isinstance(items, str):
             raise InputError(f"map takes many pictures; for one, call the detector or give [{items!r}]")
@@ -110,7 +111,7 @@ class FaceDetector:
 
         def work(item: Any) -> Detection:
             try:
-                image = read_image(load(item))
+                image = read_image(load(item) if load else item)
             except InputError as error:
                 return Detection(item, None, None, error)
             return Detection(item, image, self._detect(image, one_core=not alone), None)
@@ -129,32 +130,48 @@ class FaceDetector:
             pool.shutdown(cancel_futures=True)
 
     def _detect(self, image: np.ndarray, one_core: bool) -> Faces:
-        height, width = image.shape[:2]
-        find = partial(self._find, one_core=one_core)
-        parts = []
-        for scale, mirrored in AUGMENT_VIEWS if self.augment else AUGMENT_VIEWS[:1]:
-            # Without a flip order, a mirror image's landmarks could not be told apart.
-            if mirrored and (order := self.backend.info.flip_order) is not None:
-                found = self._search(cv2.flip(image, 1), scale, find)
-                parts += [postprocess.mirror(faces, width, order) for faces in found]
-            else:
-                parts += self._search(image, scale, find)
+        parts = self._search_views(image, one_core) if self.augment else self._search(image, 1, one_core)
         # Several looks at one face must be merged even if the model needs no NMS.
         faces = parts[0] if len(parts) == 1 else postprocess.suppress(postprocess.join(parts), self.iou)
-        return postprocess.finish(faces, width, height)
+        return postprocess.finish(faces, image.shape[1], image.shape[0])
 
-    def _search(self, image: np.ndarray, scale: float, find: Callable[..., Faces]) -> list[Faces]:
+    def _search_views(self, image: np.ndarray, one_core: bool) -> list[Faces]:
+        source = image.shape[1], image.shape[0]
+        if self.img_size and not self.tile:  # once for all views
+            image = halve_towards(image, Letterbox.fit(source, self.img_size).resized)
+        size, parts = (image.shape[1], image.shape[0]), []
+        for scale, mirrored in AUGMENT_VIEWS:
+            # Without a flip order, a mirror image's landmarks could not be told apart.
+            if mirrored and (order := self.backend.info.flip_order) is not None:
+                found = self._search(cv2.flip(image, 1), scale, one_core)
+                parts += [postprocess.mirror(faces, size[0], order) for faces in found]
+            else:
+                parts += self._search(image, scale, one_core)
+        return [postprocess.to_source(faces, Letterbox(source, size, size)) for faces in parts]
+
+    def _search(self, image: np.ndarray, scale: float, one_core: bool) -> list[Faces]:
         """One pass over the whole picture and, if that is not at the wanted size, passes over its tiles."""
         fixed, own_side = self.backend.info.input_size, max(image.shape[:2])
         wanted = max(1, round((self.img_size or own_side) * scale))
         if not self.tile and wanted <= max(fixed or [MAX_TILE]):
-            return [find(image, wanted)]
+            return [self._find(image, wanted, one_core=one_core)]
         tile = min([self.tile or MAX_TILE // 2, *(fixed or [])])
         finest = max(wanted, round(own_side * scale)) if self.tile else wanted
         whole = min(wanted, tile, round(DEFAULT_IMG_SIZE * scale))
-        return [*search_tiles(image, finest, whole, tile, find), find(image, whole)]
+        parts, largest = [self._find(image, whole, one_core=one_core)], self.backend.info.largest_face or math.inf
+        for side in tiled_sides(finest, whole):
+            # The coarser passes so far stand in for each tile's own reduced copies.
+            limit = largest * own_side / side
+            large = postprocess.between(postprocess.join(parts), postprocess.SCALE_OVERLAP * limit, math.inf)
+            workers = 1 if one_core or side <= tile else min(core_count(), MAX_TILES_AT_ONCE)
+            find = partial(self._find, reduce=False, one_core=one_core or workers > 1)
+            tiles = search_tiles(image, side, tile, largest, find, workers)
+            parts += [postprocess.small_faces(faces, large, limit) for faces in tiles]
+        return parts
 
-    def _find(self, image: np.ndarray, long_side: int = 0, smallest: float = 0, *, one_core: bool) -> Faces:
+    def _find(
+        self, image: np.ndarray, long_side: int = 0, smallest: float = 0, reduce: bool = True, *, one_core: bool
+    ) -> Faces:
         """Search the picture scaled to `long_side`, if that is given, and smaller copies if the model needs them.
 
         Faces no longer than `smallest` at that scale are left out.
@@ -167,12 +184,13 @@ class FaceDetector:
             letterbox = Letterbox.fit(source, long_side, info.stride)
         canvas = letterbox.apply(image)
         faces = self.backend.candidates(canvas, self.conf, one_core)
-        if (limit := info.largest_face) and max(letterbox.resized) > limit:
+        if reduce and (limit := info.largest_face) and max(letterbox.resized) > limit:
             left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are four times as quick to halve
             reduced_side = max(right - left, bottom - top) // REDUCTION
             least = postprocess.SCALE_OVERLAP * limit / REDUCTION
             large = self._find(canvas[top:bottom, left:right], reduced_side, least, one_core=one_core)
-            faces = postprocess.merge_scales(faces, postprocess.shift(large, left, top), limit)
+            large = postprocess.shift(large, left, top)
+            faces = postprocess.join([postprocess.small_faces(faces, large, limit), large])
         if smallest:
             faces = postprocess.between(faces, smallest, math.inf)
         return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)

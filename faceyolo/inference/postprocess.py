@@ -33,8 +33,8 @@ def between(faces: Faces, low: float, high: float) -> Faces:
     return faces if wanted.all() else faces[wanted]
 
 
-def merge_scales(near: Faces, large: Faces, limit: float) -> Faces:
-    """The `large` faces, and those of `near` that are within `limit` and not part of a better large one."""
+def small_faces(near: Faces, large: Faces, limit: float) -> Faces:
+    """The faces of `near` that are within `limit` and not part of a better `large` one."""
     small = between(near, 0, limit)
     if not len(large):
         return small
@@ -43,7 +43,7 @@ def merge_scales(near: Faces, large: Faces, limit: float) -> Faces:
     areas = (small.boxes[:, 2:] - small.boxes[:, :2]).prod(1, keepdims=True)
     inside = (high - low).clip(min=0).prod(2) > PART_SHARE * areas
     outranked = (small.labels[:, None] == large.labels) & (small.scores[:, None] < large.scores)
-    return join([small[~(inside & outranked).any(1)], large])
+    return small[~(inside & outranked).any(1)]
 
 
 def to_source(faces: Faces, letterbox: Letterbox) -> Faces:

@@ -59,5 +59,6 @@ def test_each_scale_answers_for_its_own_sizes():
     near = faces_at([too_large, a_nose, a_child, elsewhere], [0.99, 0.5, 0.9, 0.3])
     from_afar = faces_at([[10, 10, 290, 290], [400, 0, 445, 45]], [0.8, 0.95])
     from_afar = postprocess.between(from_afar, 128, np.inf)
-    assert postprocess.merge_scales(near, from_afar, 160).boxes.tolist() == [a_child, elsewhere, [10, 10, 290, 290]]
-    assert len(postprocess.merge_scales(near[:0], from_afar[:0], 160)) == 0
+    assert from_afar.boxes.tolist() == [[10, 10, 290, 290]]
+    assert postprocess.small_faces(near, from_afar, 160).boxes.tolist() == [a_child, elsewhere]
+    assert len(postprocess.small_faces(near[:0], from_afar[:0], 160)) == 0

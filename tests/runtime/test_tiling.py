@@ -32,6 +32,8 @@ class SquareFinder:
     [
         ({"tile": 640}, {}, 640),
         ({"tile": 640}, {"nms": False}, 640),
+        ({"tile": 640}, {"largest_face": None}, 640),
+        ({"tile": 1024}, {"largest_face": 100}, 1024),
         ({"tile": 2048}, {}, 2048),
         ({"img_size": 0}, {}, MAX_TILE // 2),
         ({"img_size": 0}, {"input_size": [640, 640]}, 640),
