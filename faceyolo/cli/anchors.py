@@ -1,20 +1,19 @@
 """Fit anchors to a data set's training faces by k-means, and plot their mean IoU against their number."""
 
 import argparse
-from pathlib import Path
 
+from faceyolo.cli.flags import add_data_argument, add_folder_flags
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
 
 
 def add_arguments(parser: Parser) -> None:
+    add_data_argument(parser)
     add = parser.add_argument
-    add("data", help="a data YAML, a data set folder such as WIDER's, or one label list")
     add("--img-size", type=within(int, 32, 8192), default=640, help="the pictures' long side (default: %(default)s)")
     add("--anchors", type=within(int, 1, 64), default=9, help="how many, over all levels (default: %(default)s)")
     add("--levels", type=within(int, 1, 8), default=3, help="of the model's head (default: %(default)s)")
-    add("--project", type=Path, default=Path("runs/anchors"), help="default: %(default)s")
-    add("--name", default="exp", help="folder under --project, numbered if taken (default: exp)")
+    add_folder_flags(parser, "runs/anchors")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,8 +1,8 @@
 """Draw which priors each assigner makes positive, for which face and on which level, in one labelled image."""
 
 import argparse
-from pathlib import Path
 
+from faceyolo.cli.flags import add_data_argument, add_folder_flags
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
 
@@ -10,8 +10,8 @@ MAX_ASSIGNERS = 16
 
 
 def add_arguments(parser: Parser) -> None:
+    add_data_argument(parser)
     add = parser.add_argument
-    add("data", help="a data YAML, a data set folder such as WIDER's, or one label list")
     add("--image", default="", help="its file name, or the end of its path (default: the first with a face)")
     add(
         "--assigners",
@@ -23,8 +23,7 @@ def add_arguments(parser: Parser) -> None:
     model("--cfg", default="faceyolo-n", help="a model YAML or name, used untrained (default: %(default)s)")
     model("--weights", help="a checkpoint, to see what prediction-aware rules choose after training")
     add("--img-size", type=within(int, 32, 2048), default=640, help="the picture's long side (default: %(default)s)")
-    add("--project", type=Path, default=Path("runs/assign"), help="default: %(default)s")
-    add("--name", default="exp", help="folder under --project, numbered if taken (default: exp)")
+    add_folder_flags(parser, "runs/assign")
 
 
 def run(args: argparse.Namespace) -> int:

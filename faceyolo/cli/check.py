@@ -1,18 +1,17 @@
 """Report on a data set before training: counts, face sizes, landmarks, repairs, train and val overlap, samples."""
 
 import argparse
-from pathlib import Path
 
+from faceyolo.cli.flags import add_data_argument, add_folder_flags
 from faceyolo.cli.parser import Parser
 
 EXAMPLES_SHOWN = 10
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("data", help="a data YAML, a data set folder such as WIDER's, or one label list")
+    add_data_argument(parser)
     parser.add_argument("--decode", action="store_true", help="decode every picture, to find those that are cut short")
-    parser.add_argument("--project", type=Path, default=Path("runs/check"), help="default: %(default)s")
-    parser.add_argument("--name", default="exp", help="folder under --project, numbered if taken (default: exp)")
+    add_folder_flags(parser, "runs/check")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,9 +1,10 @@
 """Write a data set's labels in another format. The new folder links to the pictures, which are not touched."""
 
 import argparse
-from pathlib import Path
 
+from faceyolo.cli.flags import add_data_argument
 from faceyolo.cli.parser import Parser
+from faceyolo.files import user_path
 
 FORMATS = {
     "yolo": "yolov5-face's text files",
@@ -16,8 +17,8 @@ FORMATS = {
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("data", help="a data YAML, a data set folder such as WIDER's, or one label list")
-    parser.add_argument("out", type=Path, help="a new or empty folder")
+    add_data_argument(parser)
+    parser.add_argument("out", type=user_path, help="a new or empty folder")
     described = "; ".join(f"{name}: {meaning}" for name, meaning in FORMATS.items())
     parser.add_argument("--to", required=True, choices=FORMATS, help=described)
     parser.add_argument("--single-cls", action="store_true", help="write every class as one")

@@ -1,14 +1,14 @@
 """Get WIDER FACE: pictures, box lists and ground truth (under 2 GB). Run it again to go on after an interruption."""
 
 import argparse
-from pathlib import Path
 
 from faceyolo.cli.parser import Parser
+from faceyolo.files import user_path
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("name", choices=["widerface"])
-    parser.add_argument("--out", type=Path, default=Path("data/widerface"), help="default: %(default)s")
+    parser.add_argument("name", choices=["widerface"], help="the data set")
+    parser.add_argument("--out", type=user_path, default="data/widerface", help="its folder (default: %(default)s)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,9 +4,20 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
 from faceyolo.cli.parser import Parser, within
+from faceyolo.files import user_path
 
 if TYPE_CHECKING:
     from faceyolo.inference.detector import FaceDetector
+
+
+def add_data_argument(parser: Parser) -> None:
+    parser.add_argument("data", help="a data YAML, a data set folder such as WIDER's, or one label list")
+
+
+def add_folder_flags(parser: Parser, project: str) -> None:
+    add = parser.add_argument
+    add("--project", type=user_path, default=project, help="the folder that holds results (default: %(default)s)")
+    add("--name", default="exp", help="this run's folder there, numbered if it exists (default: %(default)s)")
 
 
 def add_model_flags(parser: Parser) -> None:

@@ -47,13 +47,8 @@ def _pictures_by_class(folder: Path) -> dict[str, list[Path]]:
 def _labelled(pictures: dict[str, list[Path]], names: list[str]) -> list[LabelledImage]:
     images = []
     for label, name in enumerate(names):
-        whole = Annotations(
-            boxes=np.array([[0, 0, 1, 1]], np.float32),
-            labels=np.array([label], np.int64),
-            landmarks=np.zeros((1, 0, 2), np.float32),
-            visible=np.zeros((1, 0), bool),
-            ignored=np.zeros(1, bool),
-        )
+        whole = Annotations.blank(1, landmarks=0)
+        whole.boxes[:], whole.labels[:] = (0, 0, 1, 1), label
         for path in pictures.get(name, []):
             try:
                 images.append(LabelledImage(path, *image_size(path), whole))

@@ -1,10 +1,14 @@
 """A data set in memory, whatever format its labels had on disk."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+
+from faceyolo.errors import InputError
+
+MAX_POINTS = 100_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +25,29 @@ class Annotations:
         return len(self.boxes)
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*(getattr(self, item.name)[index] for item in fields(self)))
+        return type(self)(
+            self.boxes[index], self.labels[index], self.landmarks[index], self.visible[index], self.ignored[index]
+        )
+
+    def with_blank_landmarks(self, count: int) -> Self:
+        """The same boxes, with room for `count` landmarks of which none is visible."""
+        blank = self.blank(len(self), count)
+        return replace(self, landmarks=blank.landmarks, visible=blank.visible)
+
+    @classmethod
+    def blank(cls, count: int, landmarks: int) -> Self:
+        """Rows of class 0 without landmarks, to be filled in."""
+        if count * landmarks > MAX_POINTS:
+            raise InputError(
+                f"{count:,} faces of {landmarks} landmarks each are over the limit of {MAX_POINTS:,} points"
+            )
+        return cls(
+            boxes=np.zeros((count, 4), np.float32),
+            labels=np.zeros(count, np.int64),
+            landmarks=np.zeros((count, landmarks, 2), np.float32),
+            visible=np.zeros((count, landmarks), bool),
+            ignored=np.zeros(count, bool),
+        )
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

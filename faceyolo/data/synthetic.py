@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.io import savemat
 
-from faceyolo.data.formats.table import blank_faces, corner_and_size
+from faceyolo.data.formats.table import corner_and_size
 from faceyolo.data.formats.wider import format_official, format_retinaface
 from faceyolo.data.records import Annotations, LabelledImage
 from faceyolo.data.sources import official_list
@@ -59,7 +59,7 @@ def draw_scene(random: np.random.Generator) -> tuple[np.ndarray, Annotations]:
                 pixels, corner.astype(int).tolist(), (corner + size).astype(int).tolist(), colour.tolist(), -1
             )
 
-    faces, placed = blank_faces(int(random.integers(1, 6)), len(FEATURES)), 0
+    faces, placed = Annotations.blank(int(random.integers(1, 6)), len(FEATURES)), 0
     smallest, largest = np.log(FACE_HEIGHTS)
     for face_height in np.sort(np.exp(random.uniform(smallest, largest, len(faces))))[::-1]:
         radii = face_height / 2 * np.array([random.uniform(0.74, 0.9), 1])

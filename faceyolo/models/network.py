@@ -31,6 +31,11 @@ class Network(nn.Module):
         return self.model(images)
 
 
+def rgb_input(pixels: Tensor) -> Tensor:
+    """RGB uint8 [B, H, W, 3] as a network takes it. In memory the channels stay last."""
+    return pixels.permute(0, 3, 1, 2) / 255
+
+
 def create_model(name_or_path: str | Path, **changes: Any) -> Network:
     """An untrained network from a shipped model's name or a YAML file. Keywords replace its keys: `nc=2`."""
     return Network(load_model_config(name_or_path).updated(**changes))

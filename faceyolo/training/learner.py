@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from faceyolo.config.recipe import Recipe
 from faceyolo.errors import InputError
 from faceyolo.losses.criterion import Criterion, Losses
-from faceyolo.models.network import Network
+from faceyolo.models.network import Network, rgb_input
 from faceyolo.structures import Targets
 from faceyolo.training.optimizers import build_optimizers, set_rates
 
@@ -51,7 +51,7 @@ class Learner:
         defers = isinstance(self.module, DistributedDataParallel) and not ends_update
         with self.module.no_sync() if defers else nullcontext():
             with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
-                predictions = self.module(images.permute(0, 3, 1, 2).float().div_(255))
+                predictions = self.module(rgb_input(images))
             losses = self.criterion(predictions, targets)
             self.scaler.scale(losses.total).backward()
         self._batches += 1

@@ -152,6 +152,4 @@ def _label_landmarks(images: list[LabelledImage], teacher: FaceDetector) -> int:
 
 
 def _blank(image: LabelledImage, count: int) -> LabelledImage:
-    shape = len(image.faces), count
-    faces = replace(image.faces, landmarks=np.zeros((*shape, 2), np.float32), visible=np.zeros(shape, bool))
-    return replace(image, faces=faces)
+    return replace(image, faces=image.faces.with_blank_landmarks(count))

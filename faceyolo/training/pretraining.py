@@ -20,7 +20,7 @@ from faceyolo.geometry import round_up
 from faceyolo.inference.device import select_device
 from faceyolo.losses.criterion import Criterion, Losses
 from faceyolo.models.checkpoint import save_checkpoint
-from faceyolo.models.network import Network
+from faceyolo.models.network import Network, rgb_input
 from faceyolo.structures import Matches, Predictions, Targets
 from faceyolo.training import logbook, machine
 from faceyolo.training.learner import Learner
@@ -119,7 +119,7 @@ def _accuracy(learner: Learner, images: list[LabelledImage], side: int) -> float
         for problem in problems:
             log.warning(f"Left out of validation: {problem}")
         targets = targets.to(learner.device)
-        predictions = learner.average(pictures.to(learner.device).permute(0, 3, 1, 2) / 255)
+        predictions = learner.average(rgb_input(pictures.to(learner.device)))
         correct.append(_logits(predictions, targets).argmax(1) == targets.labels)
     return float(torch.cat(correct).float().mean())
 

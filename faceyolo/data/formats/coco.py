@@ -13,14 +13,13 @@ from faceyolo.config.model import MAX_CLASSES, MAX_LANDMARKS
 from faceyolo.data.formats.table import (
     LabelTable,
     Picture,
-    blank_faces,
     corner_and_size,
     corners,
     find_picture_folder,
     picture_path,
 )
 from faceyolo.data.formats.text import MAX_FILE_BYTES, MAX_VALUE
-from faceyolo.data.records import LabelledImage
+from faceyolo.data.records import Annotations, LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.files import read_text
 
@@ -77,7 +76,7 @@ def read_coco(path: Path, landmarks: int | None) -> LabelTable:
         [Picture(picture_path(folder, name), path, _size(image)) for name, image in zip(names, images, strict=True)],
         np.array([owners.get(str(row["image_id"]), -1) for row in rows], int),
         np.arange(len(rows)),
-        blank_faces(len(rows), count),
+        Annotations.blank(len(rows), count),
         names=[category["name"] for category in categories],
         line_prefix=": annotations.",
         sources=[path] * len(rows),

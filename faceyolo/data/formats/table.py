@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from faceyolo.data.records import Annotations
 from faceyolo.errors import InputError
 
 FACE_LANDMARKS = 5
-MAX_POINTS = 100_000_000
 
 
 class Picture(NamedTuple):
@@ -47,25 +46,9 @@ class LabelTable:
             raise InputError(f"{self.place(int(wrong.argmax()))}: {reason}")
 
 
-def blank_faces(count: int, landmarks: int) -> Annotations:
-    """Rows of class 0 without landmarks, to be filled in."""
-    if count * landmarks > MAX_POINTS:
-        raise InputError(f"{count:,} faces of {landmarks} landmarks each are over the limit of {MAX_POINTS:,} points")
-    return Annotations(
-        boxes=np.zeros((count, 4), np.float32),
-        labels=np.zeros(count, np.int64),
-        landmarks=np.zeros((count, landmarks, 2), np.float32),
-        visible=np.zeros((count, landmarks), bool),
-        ignored=np.zeros(count, bool),
-    )
-
-
 def with_landmark_count(faces: Annotations, count: int) -> Annotations:
     """`faces` with room for `count` landmarks. It has that many already, or none that are visible."""
-    if faces.visible.shape[1] == count:
-        return faces
-    blank = blank_faces(len(faces), count)
-    return replace(faces, landmarks=blank.landmarks, visible=blank.visible)
+    return faces if faces.visible.shape[1] == count else faces.with_blank_landmarks(count)
 
 
 def corners(xywh: np.ndarray) -> np.ndarray:

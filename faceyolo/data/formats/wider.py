@@ -12,7 +12,6 @@ from faceyolo.data.formats.table import (
     FACE_LANDMARKS,
     LabelTable,
     Picture,
-    blank_faces,
     corner_and_size,
     corners,
     find_picture_folder,
@@ -111,7 +110,7 @@ def _tabulate(
     index = {name: owner for owner, name in enumerate(sizes)}
     owners = np.repeat(np.array([index[name] for name in names], int), [len(block.rows) for block in blocks])
     numbers = [number for block in blocks for number in block.rows]
-    table = LabelTable(pictures, owners, np.array(numbers, int), blank_faces(len(numbers), landmarks))
+    table = LabelTable(pictures, owners, np.array(numbers, int), Annotations.blank(len(numbers), landmarks))
     return table, [lines[number - 1] for number in numbers]
 
 

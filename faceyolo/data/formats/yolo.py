@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from faceyolo.config.model import MAX_CLASSES
-from faceyolo.data.formats.table import FACE_LANDMARKS, IN_FRACTIONS, LabelTable, Picture, blank_faces
+from faceyolo.data.formats.table import FACE_LANDMARKS, IN_FRACTIONS, LabelTable, Picture
 from faceyolo.data.formats.text import format_rows, parse_rows, read_lines
-from faceyolo.data.records import LabelledImage
+from faceyolo.data.records import Annotations, LabelledImage
 from faceyolo.data.report import Finding
 
 # A box that sticks out goes a little past 1. No fraction goes this far.
@@ -32,7 +32,7 @@ def read_yolo(paths: list[Path], landmarks: int | None, findings: list[Finding])
                 numbers.append(number)
 
     count = landmarks or FACE_LANDMARKS
-    table = LabelTable(pictures, np.array(owners, int), np.array(numbers, int), blank_faces(len(rows), count))
+    table = LabelTable(pictures, np.array(owners, int), np.array(numbers, int), Annotations.blank(len(rows), count))
     faces, classes = table.faces, np.zeros(len(rows))
     in_pixels, bad_flag = np.zeros((2, len(rows)), bool)
     widths = (5, 5 + 2 * count, 5 + 3 * count)
