@@ -38,12 +38,15 @@ def small_faces(near: Faces, large: Faces, limit: float) -> Faces:
     small = between(near, 0, limit)
     if not len(large):
         return small
-    low = np.maximum(small.boxes[:, None, :2], large.boxes[:, :2])
-    high = np.minimum(small.boxes[:, None, 2:], large.boxes[:, 2:])
-    areas = (small.boxes[:, 2:] - small.boxes[:, :2]).prod(1, keepdims=True)
-    inside = (high - low).clip(min=0).prod(2) > PART_SHARE * areas
-    outranked = (small.labels[:, None] == large.labels) & (small.scores[:, None] < large.scores)
-    return small[~(inside & outranked).any(1)]
+    # A part's centre lies in the whole, which leaves few pairs to measure even in a crowd.
+    x, y = (small.boxes[:, :2] + small.boxes[:, 2:]).T.copy() / 2
+    left, top, right, bottom = large.boxes.T[..., None]
+    wholes, parts = np.divmod(np.flatnonzero((x > left) & (x < right) & (y > top) & (y < bottom)), max(len(small), 1))
+    part, whole = small.boxes[parts], large.boxes[wholes]
+    shared = np.minimum(part[:, 2:], whole[:, 2:]) - np.maximum(part[:, :2], whole[:, :2])
+    inside = shared.prod(1) > PART_SHARE * (part[:, 2:] - part[:, :2]).prod(1)
+    outranked = (small.labels[parts] == large.labels[wholes]) & (small.scores[parts] < large.scores[wholes])
+    return small[np.bincount(parts[inside & outranked], minlength=len(small)) == 0]
 
 
 def to_source(faces: Faces, letterbox: Letterbox) -> Faces:

@@ -55,6 +55,11 @@ def test_every_size_of_face_is_found_once_and_whole(untrained, options, changes,
     assert detector.backend.longest_side <= longest_side
 
 
+def test_tiles_overlap_no_more_than_the_largest_face_needs():
+    assert tile_spans(1884, 1024, largest=100) == [(0, 1024), (860, 1884)]
+    assert len(tile_spans(1884, 1024)) == 3
+
+
 @given(st.integers(1, 20_000), st.integers(128, 2048))
 def test_tiles_cover_and_overlap(length, tile):
     spans = tile_spans(length, tile)
