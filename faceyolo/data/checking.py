@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from faceyolo.data.records import Annotations, Dataset, LabelledImage
+from faceyolo.data.records import Dataset, LabelledImage, all_faces
 from faceyolo.data.report import UNREADABLE, Finding
 from faceyolo.drawing import contact_sheet, draw_faces
 from faceyolo.errors import InputError
@@ -39,9 +39,8 @@ def describe(dataset: Dataset) -> list[str]:
 
 
 def _counts(images: list[LabelledImage], dataset: Dataset) -> list[tuple[str, int]]:
-    everything = Annotations.join([image.faces for image in images])
-    faces = everything[~everything.ignored]
-    per_picture = [int((~image.faces.ignored).sum()) for image in images]
+    faces, owners = all_faces(images)
+    per_picture = np.bincount(owners, minlength=len(images)).tolist()
     sides = np.sqrt((faces.boxes[:, 2:] - faces.boxes[:, :2]).prod(1))
     by_size = np.bincount(np.digitize(sides, SIZE_EDGES), minlength=len(SIZE_EDGES) + 1).tolist()
     sizes = [f"under {SIZE_EDGES[0]}", *(f"{low} to {high}" for low, high in pairwise(SIZE_EDGES))]
@@ -58,7 +57,7 @@ def _counts(images: list[LabelledImage], dataset: Dataset) -> list[tuple[str, in
     ]
     if dataset.landmarks:
         rows.append((f"  with all {dataset.landmarks} landmarks", int(faces.visible.all(1).sum())))
-    return [*rows, ("ignored boxes", len(everything) - len(faces))]
+    return [*rows, ("ignored boxes", sum(len(image.faces) for image in images) - len(faces))]
 
 
 def find_overlap(dataset: Dataset) -> list[Finding]:

@@ -5,7 +5,11 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from faceyolo.config.model import FACE_FLIP_ORDER
 from faceyolo.data.formats.coco import format_coco
@@ -26,22 +30,20 @@ def convert_dataset(dataset: Dataset, folder: Path, form: str) -> list[str]:
     if form in ONE_CLASS_FORMATS and len(dataset.names) > 1:
         raise InputError(f"the {form} format has one class, not {len(dataset.names)}; use another, or --single-cls")
     folder = folder.resolve()
-    parents = {image.path.parent for image in dataset.train + dataset.val}
-    if any(parent.resolve() in folder.parents for parent in parents):
+    if any(Path(parent).resolve() in folder.parents for parent in _parents(dataset.train + dataset.val)):
         raise InputError(f"{folder} is among the pictures, which would then be read twice; name a folder elsewhere")
     splits = {split: _by_name(images) for split, images in (("train", dataset.train), ("val", dataset.val)) if images}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".convert", dir=folder.parent) as scratch:
         staged = Path(scratch) / "data"
         for split, images in splits.items():
-            for name, image in images.items():
-                _link(image.path, staged / split / "images" / name)
-            for path, text in _label_files(staged, split, images, dataset.names, form).items():
-                path.parent.mkdir(parents=True, exist_ok=True)
+            _link(staged / split / "images", {name: image.path for name, image in images.items()})
+            files = _label_files(staged, split, images, dataset.names, form)
+            _make_parents(files)
+            for path, text in files.items():
                 path.write_text(text, encoding="utf-8")
         if dataset.ground_truth:
-            for name in GROUND_TRUTH_FILES:
-                _link(dataset.ground_truth / name, staged / "ground_truth" / name)
+            _link(staged / "ground_truth", {name: dataset.ground_truth / name for name in GROUND_TRUTH_FILES})
         (staged / "data.yaml").write_text(_data_yaml(dataset, list(splits), form), encoding="utf-8")
         folder.mkdir(exist_ok=True)
         for part in sorted(staged.iterdir(), key=lambda path: path.name == "data.yaml"):
@@ -51,21 +53,35 @@ def convert_dataset(dataset: Dataset, folder: Path, form: str) -> list[str]:
 
 def _by_name(images: list[LabelledImage]) -> dict[str, LabelledImage]:
     """The pictures by their paths below the folder that they share, which keeps equal file names apart."""
-    root = _shared_folder(images)
-    return {os.path.relpath(image.path, root).replace(os.sep, "/"): image for image in images}
+    parents = _parents(images)
+    root = Path(os.path.commonpath(list(map(os.path.normpath, parents))))
+    root = root.parent if WIDER_EVENT.match(root.name) else root  # WIDER's names include the event
+    below = {
+        parent: (os.path.relpath(parent, root).replace(os.sep, "/") + "/").removeprefix("./") for parent in parents
+    }
+    return {below[os.path.dirname(image.path)] + image.path.name: image for image in images}
 
 
-def _shared_folder(images: list[LabelledImage]) -> Path:
-    folder = Path(os.path.commonpath({os.path.normpath(image.path.parent) for image in images}))
-    return folder.parent if WIDER_EVENT.match(folder.name) else folder  # WIDER's names include the event
+def _parents(images: list[LabelledImage]) -> set[str]:
+    return {os.path.dirname(image.path) for image in images}
 
 
-def _link(source: Path, link: Path) -> None:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        link.symlink_to(source.resolve())
-    except OSError:  # Windows outside developer mode, and FAT drives
-        shutil.copyfile(source, link)
+def _make_parents(paths: Iterable[str | Path]) -> None:
+    for parent in set(map(os.path.dirname, paths)):
+        os.makedirs(parent, exist_ok=True)
+
+
+def _link(folder: Path, sources: dict[str, Path]) -> None:
+    """Link each name below `folder` to the real place of its source."""
+    links = {os.path.join(folder, name): source for name, source in sources.items()}
+    _make_parents(links)
+    real = cache(os.path.realpath)
+    for link, source in links.items():
+        parent, name = os.path.split(os.path.realpath(source) if os.path.islink(source) else source)
+        try:
+            os.symlink(os.path.join(real(parent), name), link)
+        except OSError:  # Windows outside developer mode, and FAT drives
+            shutil.copyfile(source, link)
 
 
 def _label_files(
@@ -73,9 +89,9 @@ def _label_files(
 ) -> dict[Path, str]:
     if form in PER_PICTURE_FORMATS:
         files: dict[Path, str] = {}
-        for name, image in images.items():
-            text = format_yolo(image, triples=form == "pose")
-            if files.setdefault(label_paths(root / split / "images" / name)[0], text) != text:
+        folder, texts = root / split / "images", format_yolo(images.values(), triples=form == "pose")
+        for (name, image), text in zip(images.items(), texts, strict=True):
+            if files.setdefault(next(label_paths(os.path.join(folder, name))), text) != text:
                 raise InputError(f"{image.path} would share a label file with a picture of the same stem; rename one")
         return files
     if odd := next((name for name in images if re.search(r"^[#\s]|[\n\r\\\ud800-\udfff]", name)), None):
@@ -102,7 +118,7 @@ def _data_yaml(dataset: Dataset, splits: list[str], form: str) -> str:
 
 
 def _losses(dataset: Dataset, form: str) -> list[str]:
-    ignored = sum(int(image.faces.ignored.sum()) for image in dataset.train + dataset.val)
+    ignored = sum(np.count_nonzero(image.faces.ignored) for image in dataset.train + dataset.val)
     if ignored and form in PER_PICTURE_FORMATS:
         return [f"The {form} format cannot mark a box as ignored: {ignored:,} were left out and are now background."]
     return ["The wider format has no landmarks: they were left out."] if dataset.landmarks and form == "wider" else []

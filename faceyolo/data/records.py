@@ -1,5 +1,6 @@
 """A data set in memory, whatever format its labels had on disk."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -60,6 +61,13 @@ class LabelledImage:
     width: int  # of the upright picture, after any EXIF rotation
     height: int
     faces: Annotations
+
+
+def all_faces(images: Collection[LabelledImage], keep_ignored: bool = False) -> tuple[Annotations, np.ndarray]:
+    """The rows of all pictures, and each row's picture [N]. Array operations on these replace a loop over pictures."""
+    parts = [image.faces for image in images]
+    faces, owners = Annotations.join(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    return (faces, owners) if keep_ignored else (faces[~faces.ignored], owners[~faces.ignored])
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from faceyolo.config.recipe import Recipe
-from faceyolo.data.records import LabelledImage
+from faceyolo.data.records import LabelledImage, all_faces
 
 log = logging.getLogger(__name__)
 
@@ -16,9 +16,9 @@ MAX_FITTED_FACES = 20_000
 
 def face_sizes(images: list[LabelledImage], img_size: int) -> np.ndarray:
     """[N, 2] widths and heights when each picture's long side is `img_size`."""
-    boxes = np.concatenate(
-        [image.faces.boxes[~image.faces.ignored] * (img_size / max(image.width, image.height)) for image in images]
-    )
+    faces, owners = all_faces(images)
+    scales = np.array([img_size / max(image.width, image.height) for image in images], np.float32)
+    boxes = faces.boxes * scales[owners, None]
     sizes = boxes[:, 2:] - boxes[:, :2]
     return sizes[(sizes > MIN_SIDE).all(1)]
 

@@ -19,7 +19,7 @@ from faceyolo.data.formats.table import (
     picture_path,
 )
 from faceyolo.data.formats.text import MAX_FILE_BYTES, MAX_VALUE
-from faceyolo.data.records import Annotations, LabelledImage
+from faceyolo.data.records import Annotations, LabelledImage, all_faces
 from faceyolo.errors import InputError
 from faceyolo.files import read_text
 
@@ -109,25 +109,21 @@ def _size(image: _Image) -> tuple[float, float] | None:
 
 
 def format_coco(images: Mapping[str, LabelledImage], names: list[str]) -> str:
-    pictures, annotations = [], []
-    for image_id, (name, image) in enumerate(images.items(), 1):
-        pictures.append({"id": image_id, "file_name": name, "width": image.width, "height": image.height})
-        faces = image.faces
-        boxes = corner_and_size(faces.boxes.astype(float)).round(3).tolist()
+    faces, owners = all_faces(images.values(), keep_ignored=True)
+    boxes = corner_and_size(faces.boxes.astype(float)).round(3)
+    columns = {"id": np.arange(len(faces)) + 1, "image_id": owners + 1, "category_id": faces.labels + 1, "bbox": boxes}
+    columns |= {"area": boxes[:, 2:].prod(1).round(3), "iscrowd": faces.ignored.astype(int)}
+    if faces.visible.size:
         points = np.concatenate([faces.landmarks.astype(float).round(3), 2 * faces.visible[..., None]], axis=2)
-        for row, box in enumerate(boxes):
-            annotation = {"image_id": image_id, "category_id": int(faces.labels[row]) + 1, "bbox": box}
-            annotation |= {"area": round(box[2] * box[3], 3), "iscrowd": int(faces.ignored[row])}
-            if points.size:
-                annotation |= {
-                    "keypoints": points[row].ravel().tolist(),
-                    "num_keypoints": int(faces.visible[row].sum()),
-                }
-            annotations.append(annotation)
+        columns |= {"keypoints": points.reshape(len(faces), -1), "num_keypoints": faces.visible.sum(1)}
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return json.dumps(
         {
-            "images": pictures,
-            "annotations": [{"id": number} | annotation for number, annotation in enumerate(annotations, 1)],
+            "images": [
+                {"id": number, "file_name": name, "width": image.width, "height": image.height}
+                for number, (name, image) in enumerate(images.items(), 1)
+            ],
+            "annotations": [dict(zip(columns, row, strict=True)) for row in rows],
             "categories": [{"id": number, "name": name} for number, name in enumerate(names, 1)],
         }
     )

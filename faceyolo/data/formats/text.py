@@ -1,6 +1,7 @@
 """Rows of numbers in text files: the part that YOLO labels and the WIDER lists share."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,12 @@ def _fault(row: str) -> str | None:
     return f"{word[:40]!r} is not a usable number{advice}"
 
 
-def format_rows(values: Iterable[np.ndarray], decimals: int) -> str:
-    """A line for each row, without trailing zeros."""
-    words = ([f"{value:.{decimals}f}".rstrip("0").rstrip(".") for value in row.tolist()] for row in values)
-    return "".join(" ".join(row) + "\n" for row in words)
+def format_rows(values: np.ndarray, decimals: int) -> Iterator[str]:
+    """A line for each row of [N, width] values, without trailing zeros."""
+    template = " ".join(["%.10g"] * values.shape[1]) + "\n"
+    return (template % tuple(row.tolist()) for row in values.astype(float).round(decimals))
+
+
+def by_picture(lines: Iterator[str], owners: np.ndarray, pictures: int) -> list[str]:
+    """The text of each picture, from a line for each of the sorted `owners`."""
+    return ["".join(islice(lines, count)) for count in np.bincount(owners, minlength=pictures).tolist()]

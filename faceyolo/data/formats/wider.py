@@ -18,11 +18,12 @@ from faceyolo.data.formats.table import (
     picture_path,
     with_landmark_count,
 )
-from faceyolo.data.formats.text import format_rows, is_picture_name, parse_rows
-from faceyolo.data.records import Annotations, LabelledImage
+from faceyolo.data.formats.text import by_picture, format_rows, is_picture_name, parse_rows
+from faceyolo.data.records import Annotations, LabelledImage, all_faces
 from faceyolo.errors import InputError
 
 OFFICIAL_COLUMNS, INVALID_COLUMN = 10, 7
+DECIMALS = 3
 _SIZED_NAME = re.compile(r"(.*\S)\s+([0-9]{1,9})(?:\.0*)?\s+([0-9]{1,9})(?:\.0*)?")
 
 
@@ -149,36 +150,35 @@ def _keys(owners: np.ndarray, faces: Annotations) -> np.ndarray:
 
 
 def format_official(images: Mapping[str, LabelledImage]) -> str:
-    parts = []
-    for name, image in images.items():
-        values = np.zeros((max(len(image.faces), 1), OFFICIAL_COLUMNS))
-        values[: len(image.faces), :4] = corner_and_size(image.faces.boxes)
-        values[: len(image.faces), INVALID_COLUMN] = image.faces.ignored
-        parts.append(f"{name}\n{len(image.faces)}\n{format_rows(values, decimals=3)}")
-    return "".join(parts)
+    faces, owners = all_faces(images.values(), keep_ignored=True)
+    values = np.zeros((len(faces), OFFICIAL_COLUMNS))
+    values[:, :4], values[:, INVALID_COLUMN] = corner_and_size(faces.boxes), faces.ignored
+    blocks = by_picture(format_rows(values, DECIMALS), owners, len(images))
+    (placeholder,) = format_rows(np.zeros((1, OFFICIAL_COLUMNS)), DECIMALS)
+    return "".join(
+        f"{name}\n{len(image.faces)}\n{rows or placeholder}"
+        for (name, image), rows in zip(images.items(), blocks, strict=True)
+    )
 
 
 def format_retinaface(images: Mapping[str, LabelledImage]) -> str:
-    parts = []
-    for name, image in images.items():
-        faces = image.faces[~image.faces.ignored]
-        columns = [corner_and_size(faces.boxes)]
-        if faces.visible.shape[1]:
-            columns += [_triples(faces), np.where(faces.visible.any(1, keepdims=True), 1, -1)]
-        parts.append(f"# {name}\n{format_rows(np.hstack(columns), decimals=3)}")
-    return "".join(parts)
+    faces, owners = all_faces(images.values())
+    columns = [corner_and_size(faces.boxes)]
+    if faces.visible.shape[1]:
+        columns += [_triples(faces), np.where(faces.visible.any(1, keepdims=True), 1, -1)]
+    blocks = by_picture(format_rows(np.hstack(columns), DECIMALS), owners, len(images))
+    return "".join(f"# {name}\n{rows}" for name, rows in zip(images, blocks, strict=True))
 
 
 def format_scrfd(images: Mapping[str, LabelledImage]) -> str:
-    parts = []
-    for name, image in images.items():
-        faces = image.faces
-        rows = [
-            np.append(box, 1 if ignored else points)
-            for box, points, ignored in zip(faces.boxes, _triples(faces), faces.ignored, strict=True)
-        ]
-        parts.append(f"# {name} {image.width} {image.height}\n{format_rows(rows, decimals=3)}")
-    return "".join(parts)
+    faces, owners = all_faces(images.values(), keep_ignored=True)
+    valid = format_rows(np.hstack([faces.boxes, _triples(faces)])[~faces.ignored], DECIMALS)
+    marked = format_rows(np.column_stack([faces.boxes, faces.ignored])[faces.ignored], DECIMALS)
+    blocks = by_picture((next(marked if ignored else valid) for ignored in faces.ignored), owners, len(images))
+    return "".join(
+        f"# {name} {image.width} {image.height}\n{rows}"
+        for (name, image), rows in zip(images.items(), blocks, strict=True)
+    )
 
 
 def _triples(faces: Annotations) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from faceyolo.config.model import MAX_CLASSES
 from faceyolo.data.formats.table import FACE_LANDMARKS, IN_FRACTIONS, LabelTable, Picture
-from faceyolo.data.formats.text import format_rows, parse_rows, read_lines
-from faceyolo.data.records import Annotations, LabelledImage
+from faceyolo.data.formats.text import by_picture, format_rows, parse_rows, read_lines
+from faceyolo.data.records import Annotations, LabelledImage, all_faces
 from faceyolo.data.report import Finding
 
 # A box that sticks out goes a little past 1. No fraction goes this far.
@@ -64,24 +65,26 @@ def unused_label_files(table: LabelTable) -> list[Path]:
     """Text files among the table's label files that belong to none of its pictures."""
     used = defaultdict(set)
     for picture in table.pictures:
-        if picture.source != picture.path:
-            used[picture.source.parent].add(picture.source.name)
+        if picture.source is not picture.path:
+            parent, name = os.path.split(picture.source)
+            used[parent].add(name)
     return [
-        folder / name
+        Path(folder, name)
         for folder, names in used.items()
         for name in sorted(set(os.listdir(folder)) - names - {"classes.txt"})  # noqa: PTH208 (quicker on strings)
         if name.endswith(".txt") and not name.startswith(".")
     ]
 
 
-def label_paths(picture: Path) -> list[Path]:
+def label_paths(picture: str | Path) -> Iterator[Path]:
     """Where a picture's labels may be, in order of preference."""
-    name = picture.stem + ".txt"
-    return [folder / name for folder in _label_folders(picture.parent)]
+    parent, name = os.path.split(picture)
+    return (folder / f"{name.rpartition('.')[0] or name}.txt" for folder in _label_folders(parent))
 
 
 @lru_cache(maxsize=256)
-def _label_folders(folder: Path) -> list[Path]:
+def _label_folders(parent: str) -> list[Path]:
+    folder = Path(parent)
     parts = folder.parts
     # JPEGImages is Darknet's name for the folder.
     swappable = [index for index, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]
@@ -92,16 +95,12 @@ def _label_folders(folder: Path) -> list[Path]:
     return [*(Path(*parts[:last], spelling, *parts[last + 1 :]) for spelling in spellings), folder]
 
 
-def format_yolo(image: LabelledImage, triples: bool) -> str:
-    faces = image.faces[~image.faces.ignored]
-    size = np.array([image.width, image.height], float)
+def format_yolo(images: Collection[LabelledImage], triples: bool) -> list[str]:
+    """The text of each picture's file."""
+    faces, owners = all_faces(images)
+    size = np.array([(image.width, image.height) for image in images], float)[owners]
     low, high, visible = faces.boxes[:, :2] / size, faces.boxes[:, 2:] / size, faces.visible[..., None]
-    points = faces.landmarks / size
+    points = faces.landmarks / size[:, None]
     points = np.concatenate([points, 2 * visible], axis=2) if triples else np.where(visible, points, -1)
-    columns = [
-        faces.labels[:, None],
-        (low + high) / 2,
-        high - low,
-        points.reshape(len(faces), np.prod(points.shape[1:])),
-    ]
-    return format_rows(np.hstack(columns), decimals=7)
+    columns = [faces.labels, (low + high) / 2, high - low, points.reshape(len(faces), np.prod(points.shape[1:]))]
+    return by_picture(format_rows(np.column_stack(columns), decimals=7), owners, len(images))
