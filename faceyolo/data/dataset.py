@@ -2,6 +2,7 @@
 
 import os
 import sys
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,7 +77,10 @@ def _find_sources(path: Path) -> tuple[DataConfig, dict[str, list[Path]]]:
 
 
 def _class_names(config: DataConfig, tables: list[LabelTable]) -> list[str]:
-    stated = list(dict.fromkeys(name for table in tables for name in table.names or ()))
+    spellings: dict[str, str] = {}
+    for name in (name for table in tables for name in table.names or ()):
+        spellings.setdefault(_plain(name), name)
+    stated = list(spellings.values())
     if config.names or (stated and config.nc in (None, len(stated))):
         return config.names or stated
     count = config.nc or 1 + max(int(table.faces.labels.max(initial=0)) for table in tables)
@@ -86,8 +90,8 @@ def _class_names(config: DataConfig, tables: list[LabelTable]) -> list[str]:
 def _class_numbers(table: LabelTable, names: list[str]) -> np.ndarray:
     labels = table.faces.labels
     if table.names and not len(table.names) == len(names) == 1:
-        numbers = {name: number for number, name in enumerate(names)}
-        matched = np.array([numbers.get(name, -1) for name in table.names])[labels]
+        numbers = {_plain(name): number for number, name in enumerate(names)}
+        matched = np.array([numbers.get(_plain(name), -1) for name in table.names])[labels]
         if (matched < 0).any():
             name = table.names[labels[matched.argmin()]]
             table.refuse(matched < 0, f"its category {name!r} is not among the data YAML's `names`")
@@ -97,6 +101,11 @@ def _class_numbers(table: LabelTable, names: list[str]) -> np.ndarray:
         f"this class is past the last one, {len(names) - 1}; classes count from 0, and `names` must list them all",
     )
     return labels
+
+
+def _plain(name: str) -> str:
+    """A class's name without what cannot be seen: blanks around it, and how its accents are stored."""
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def _landmark_count(path: Path, tables: list[LabelTable]) -> int:

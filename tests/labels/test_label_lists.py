@@ -119,6 +119,21 @@ def test_coco(lay_out, names, labels):
     assert dataset.names[labels[1]] == "face"
 
 
+@pytest.mark.parametrize("names", ["", "names: [b\u00e9b\u00e9, other]"])
+def test_a_category_is_one_class_whatever_blanks_and_accents_it_is_stored_with(lay_out, names):
+    files = {"data.yaml": f"train: train\nval: val\n{names}"}
+    for split, name in {"train": "b\u00e9b\u00e9", "val": " be\u0301be\u0301 "}.items():
+        document = {
+            "images": [{"id": 1, "file_name": "a.jpg"}],
+            "annotations": [{"image_id": 1, "category_id": 1, "bbox": [10, 20, 30, 40]}],
+            "categories": [{"id": 1, "name": name}],
+        }
+        files |= {f"{split}/annotations.json": json.dumps(document), f"{split}/a.jpg": None}
+    dataset = load_dataset(lay_out(files))
+    assert dataset.names[0] == "b\u00e9b\u00e9" and len(dataset.names) == (2 if names else 1)
+    assert dataset.val[0].faces.labels.tolist() == [0]
+
+
 def test_roboflows_heading_is_not_a_class(lay_out):
     categories = [{"id": 0, "name": "faces", "supercategory": "none"}]
     categories += [{"id": number, "name": f"kind{number}", "supercategory": "faces"} for number in (2, 9)]
