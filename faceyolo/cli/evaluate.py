@@ -26,7 +26,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--partial", action="store_true", help="score only the images that have a prediction file")
     parser.add_argument(
-        "--events", choices=("all", "even", "odd"), default="all", help="score only events with such a number"
+        "--events", choices=("all", "even", "odd"), default="all", help="score only the even or the odd numbered events"
     )
 
 

@@ -30,19 +30,19 @@ def add_arguments(parser: Parser) -> None:
     add("--single-cls", action="store_true", help="treat all classes as one")
 
     add = parser.add_argument_group("for how long").add_argument
-    add("--epochs", type=within(int, 1), help="250 in hyp.scratch, 100 in hyp.fast")
+    add("--epochs", type=within(int, 1), help="fit the whole schedule into this many epochs (default: the recipe's)")
     add("--steps", type=within(int, 1), help="fit the whole schedule into this many batches")
     add("--minutes", type=within(float, 0.001), help="fit the whole schedule into this time")
     add("--resume", nargs="?", const=True, metavar="LAST_PT", help="carry on, by default with the latest run")
 
     add = parser.add_argument_group("how").add_argument
-    add("--batch-size", type=within(int, 1, 65_536), help="over all GPUs; 16 in hyp.scratch")
-    add("--img-size", nargs="+", type=within(int, 32, 8192), metavar="PX", help="for training, and for validation")
+    add("--batch-size", type=within(int, 1, 65_536), help="pictures a step, over all GPUs")
+    add("--img-size", nargs="+", type=within(int, 32, 8192), metavar="PX", help="long side; a second for validation")
     add("--rect", action="store_true", help="batch pictures of like shape, without mosaics")
     add("--multi-scale", action="store_true", help="vary the image size by up to half")
     add("--adam", action="store_true", help="use Adam in place of the recipe's optimiser")
     add("--noautoanchor", action="store_true", help="keep the anchors even if they fit the faces badly")
-    add("--seed", type=within(int, 0, 2**32), help="(default: 0)")
+    add("--seed", type=within(int, 0, 2**32), help="decides the starting weights and every batch (default: 0)")
 
     add = parser.add_argument_group("on what").add_argument
     add("--device", help="cpu, 0, or 0,1 for several GPUs (default: the first GPU, if any)")
