@@ -119,3 +119,16 @@ def test_shared_towers_need_levels_of_one_width():
     config = load_model_config("study")
     with pytest.raises(InputError, match="need one width"):
         Network(config.updated(head=[*config.head[:-1], config.head[-1]._replace(module="FcosHead")]))
+
+
+def test_detection_lowers_runners_up_further_on_all_but_the_finest_level():
+    head = narrow("filtered")[0].head
+    features = [torch.zeros(1, layer.in_channels, side, side) for layer, side in zip(head.m, (8, 4, 2, 1), strict=True)]
+    with torch.no_grad():
+        for parameter in (*head.m.parameters(), head.filter.output.weight):
+            parameter.zero_()
+        head.m[1].bias[-1] = 0.1  # stride 16 leads its two neighbours; stride 64 is out of its reach
+        trained, detected = head.train()(features), head.eval()(features)
+    firsts = [level.start for level in trained.priors.levels]
+    assert trained.quality_logits[0, firsts].tolist() == pytest.approx([1.4, 2, 1.4, 2])
+    assert detected.quality_logits[0, firsts].tolist() == pytest.approx([1.4, 2, -1, 2])

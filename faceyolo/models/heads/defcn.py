@@ -18,6 +18,7 @@ from faceyolo.structures import HeadTraits, Predictions
 NARROW_FILTER_WIDTH = 8
 INITIAL_SHARPNESS = 6.0
 INITIAL_OPENNESS = 2.0
+COARSE_SHARPENING = 5.0
 
 
 class MaxFilter(nn.Module):
@@ -77,6 +78,11 @@ class FilteredFaceHead(FaceHead):
         logits = predictions.class_logits.amax(-1)
         maps = [logits[:, level.span].reshape(-1, 1, level.rows, level.columns) for level in predictions.priors.levels]
         below_peak = joined(highest_nearby(maps, self.strides)).squeeze(-1) - logits
+        if not self.training:
+            # The loss shares a score between cells that nearly tie, and the loser is then a duplicate. Only on the
+            # finest level is it worth keeping, since there it often finds a face that the winner misses.
+            coarse = predictions.priors.strides[:, 0] > self.strides[0]
+            below_peak = torch.where(coarse, COARSE_SHARPENING * below_peak, below_peak)
         quality = joined(self.filter(narrow)).squeeze(-1) - self.sharpness * below_peak
         return replace(predictions, quality_logits=quality, score_rule=base.quality_times_class_scores)
 
