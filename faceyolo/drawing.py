@@ -41,7 +41,7 @@ def draw_faces(
     # Worked out for all faces at once: in a crowd, NumPy calls for each would take longer than the strokes.
     corners, edges, longest = _fixed(boxes), boxes.T.copy(), max(canvas.shape)
     landmarks = np.zeros((len(boxes), 0, 2)) if landmarks is None else np.asarray(landmarks)
-    shown = np.isfinite(landmarks).all(axis=-1) & (True if visible is None else np.asarray(visible, bool))
+    shown: Any = np.isfinite(landmarks).all(axis=-1) & (True if visible is None else np.asarray(visible, bool))
     points = _fixed(landmarks)
     for index in np.flatnonzero(np.isfinite(boxes).all(axis=1))[::-1].tolist():  # the best face is drawn last, on top
         colour, side = CLASS_COLOURS[classes[index] % len(CLASS_COLOURS)], min(sides[index], longest)
