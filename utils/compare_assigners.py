@@ -189,7 +189,7 @@ def table(results: dict[str, dict[str, Any]], plan: dict[str, Any]) -> Iterator[
         cells += [f"{result['positives']:.2f}", f"{result['unmatched']:.1%}", f"{result['assigner_ms']:.1f}"]
         yield f"| `{rule}` | {' | '.join(cells)} |"
     coverage = next(iter(results.values()))["coverage"]
-    yield f"\nmodels/{MODEL}.yaml after {plan['steps']:,} steps from seed {plan['seed']}. WIDER FACE validation AP, {coverage}."
+    yield f"\n{MODEL}.yaml after {plan['steps']:,} steps from seed {plan['seed']}. Validation AP, {coverage}."
 
 
 def plot(path: Path, results: dict[str, dict[str, Any]]) -> None:
