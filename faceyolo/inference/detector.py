@@ -185,7 +185,7 @@ class FaceDetector:
         canvas = letterbox.apply(image)
         faces = self.backend.candidates(canvas, self.conf, one_core)
         if reduce and (limit := info.largest_face) and max(letterbox.resized) > limit:
-            left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are four times as quick to halve
+            left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
             reduced_side = max(right - left, bottom - top) // REDUCTION
             least = postprocess.SCALE_OVERLAP * limit / REDUCTION
             large = self._find(canvas[top:bottom, left:right], reduced_side, least, one_core=one_core)
