@@ -8,6 +8,8 @@ from faceyolo.errors import InputError
 from faceyolo.inference.device import core_count, device_name
 from faceyolo.resources import PACKAGE
 
+SAVING_SECONDS = 300
+
 
 def launch(flags: dict[str, Any], devices: list[str]) -> int:
     """Run train.py with these flags on each device, and return the exit status. torchrun passes signals on."""
@@ -20,6 +22,8 @@ def launch(flags: dict[str, Any], devices: list[str]) -> int:
         raise InputError(f"--device {','.join(devices)} should name different GPUs, such as 0,1")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
     os.environ.setdefault("OMP_NUM_THREADS", str(1 if gpus else max(core_count() // len(devices), 1)))
+    # After SIGTERM, torchrun would kill its processes in 30 s, too soon for a busy machine to save.
+    os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", str(SAVING_SECONDS))
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={len(devices)}"]

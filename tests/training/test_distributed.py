@@ -28,7 +28,7 @@ pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or torch.cuda.is_available(), reason="forks, which autograd forbids where there is a GPU"
 )
 CPU = torch.device("cpu")
-PATIENCE = 180  # seconds, after which a deadlock fails the test
+PATIENCE = 900  # seconds, after which a deadlock fails the test; on a busy machine, starting torchrun takes minutes
 
 
 def on_two_ranks(work):
@@ -142,6 +142,10 @@ def test_device_list_end_to_end(root, tiny, cartoons, tmp_path):
                 time.sleep(0.05)
             assert process.poll() is None, process.stdout.read()
             ranks = process.children()
+            if not (folder / "results.csv").exists():
+                for stuck in (*ranks, process):
+                    stuck.kill()
+                pytest.fail(f"no epoch ended in {PATIENCE} s: {process.stdout.read()}")
             process.send_signal(number)
             printed = process.communicate(timeout=PATIENCE)[0]
         assert len(ranks) == 2 and printed.count("Stopped and saved") == 1 and "Traceback" not in printed, printed
