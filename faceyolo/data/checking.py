@@ -20,6 +20,7 @@ from faceyolo.images import read_image
 
 SIZE_EDGES = (8, 16, 32, 96, 256)
 SAMPLES, SAMPLE_SIDE = 16, 480
+CAPTION_LENGTH = 48
 
 
 def describe(dataset: Dataset) -> list[str]:
@@ -115,5 +116,6 @@ def sample_sheet(dataset: Dataset, findings: list[Finding]) -> np.ndarray | None
         faces = image.faces[~image.faces.ignored]
         points = faces.landmarks * scale
         tiles.append(draw_faces(pixels, faces.boxes * scale, None, points, faces.visible, faces.labels, dataset.names))
-        captions.append(f"{split}: {image.path.name}")
+        name = image.path.name  # WIDER's long names differ only at their ends
+        captions.append(f"{split}: {name if len(name) <= CAPTION_LENGTH else '...' + name[3 - CAPTION_LENGTH :]}")
     return contact_sheet(tiles, cell=SAMPLE_SIDE, captions=captions) if tiles else None

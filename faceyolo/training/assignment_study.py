@@ -89,8 +89,9 @@ def summary(scene: Scene, matches: dict[str, Matches]) -> Iterator[str]:
 
 
 def draw(path: Path, scene: Scene, matches: dict[str, Matches]) -> None:
-    """A row an assigner and a column a level. Each face has a colour, which its positive cells share."""
-    levels, (height, width) = scene.predictions.priors.levels, scene.canvas.shape[:2]
+    """A row an assigner and a column for each level in use. Each face has a colour, which its positive cells share."""
+    every, (height, width) = scene.predictions.priors.levels, scene.canvas.shape[:2]
+    levels = [level for level in every if any(_on(level, pairs).any() for pairs in matches.values())] or [every[0]]
     panel = max(width / PIXELS_PER_INCH, 1.8)
     faded = (150 + 0.4 * scene.canvas.mean(-1)).astype(np.uint8)
     with chart(path, len(matches), len(levels), (panel + 0.1, panel * height / width + 0.3)) as (_, axes):
@@ -99,7 +100,7 @@ def draw(path: Path, scene: Scene, matches: dict[str, Matches]) -> None:
             axis.imshow(faded, "gray", vmin=0, vmax=255, extent=(0, width, height, 0))
             _draw_level(axis, scene, pairs, level)
             axis.set(xticks=[], yticks=[], xlim=(0, width), ylim=(height, 0), frame_on=False)
-            axis.set_title(f"stride {level.stride}: {int(_on(level, pairs).sum())}", size=8.5)
+            axis.set_title(f"Stride {level.stride}: {int(_on(level, pairs).sum())} positive", size=9.5)
             if level is levels[0]:
                 axis.set_ylabel(title.replace(", ", ",\n"), weight="bold")
 

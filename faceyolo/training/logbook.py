@@ -1,10 +1,13 @@
 """What a run's folder holds besides weights: settings, a table, curves and pictures of batches."""
 
 import csv
+import math
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
+import numpy as np
 import yaml
 from matplotlib.ticker import MaxNLocator
 
@@ -16,14 +19,23 @@ from faceyolo.images import write_image
 from faceyolo.plotting import chart
 
 Row = dict[str, float]
-PANELS: dict[str | tuple[str, ...], str] = {
-    "loss/": "Loss",
-    "positives/": "Positives per face",
-    "unmatched/": "Share of faces without a positive",
-    ("val/P", "val/R", "val/mAP"): "Validation",
-    ("val/easy", "val/medium", "val/hard"): "WIDER FACE AP",
-    "val/landmark": "Landmark error, % of face size",
-}
+
+
+class Panel(NamedTuple):
+    title: str
+    columns: str | tuple[str, ...]  # how their names start
+    least_top: float = 0.0  # of the axis, so that a figure near zero looks it
+    factor: float = 1.0
+
+
+PANELS = (
+    Panel("Loss", "loss/"),
+    Panel("Positives per face", "positives/"),
+    Panel("Faces without a positive, %", "unmatched/", least_top=1, factor=100),
+    Panel("Validation", ("val/P", "val/R", "val/mAP"), least_top=1),
+    Panel("WIDER FACE AP", ("val/easy", "val/medium", "val/hard"), least_top=1),
+    Panel("Landmark error, % of face size", "val/landmark"),
+)
 
 
 def write_settings(path: Path, settings: Schema) -> None:
@@ -47,21 +59,23 @@ def _columns(history: list[Row]) -> list[str]:
 
 
 def draw_curves(folder: Path, history: list[Row]) -> None:
-    columns = _columns(history)
-    panels = {title: [name for name in columns if name.startswith(start)] for start, title in PANELS.items()}
-    panels = {title: names for title, names in panels.items() if names}
-    with chart(folder / "results.png", rows=2, columns=3, panel=(4.2, 3.6)) as (_, axes):
-        for axis, (title, names) in zip(axes, panels.items(), strict=False):
+    named = {panel: [name for name in _columns(history) if name.startswith(panel.columns)] for panel in PANELS}
+    panels = {panel: names for panel, names in named.items() if names}
+    across = 2 if len(panels) in (2, 4) else 3
+    with chart(folder / "results.png", math.ceil(len(panels) / across), across, panel=(4.2, 3.6)) as (_, axes):
+        for axis, (panel, names) in zip(axes, panels.items(), strict=False):
             for name in names:
-                points = [(row["epoch"], row[name]) for row in history if name in row]
-                axis.plot(
-                    *zip(*points, strict=True), marker="." if len(points) < 30 else "", label=name.split("/", 1)[1]
-                )
-            axis.set(title=title, xlabel="Epoch", xlim=(0, 1.03 * history[-1]["epoch"]))
-            axis.set_ylim(0, 1.03 * axis.get_ylim()[1])
+                epochs, values = np.array([(row["epoch"], row[name]) for row in history if name in row]).T
+                marker = "." if len(epochs) < 30 else ""
+                axis.plot(epochs, panel.factor * values, marker=marker, label=name.split("/", 1)[1], clip_on=False)
+            axis.set(title=panel.title, xlabel="Epoch", xlim=(0, 1.03 * history[-1]["epoch"]))
+            axis.set_ylim(0, max(1.05 * axis.dataLim.ymax, panel.least_top) or 1)
             axis.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
             if len(names) > 1:
-                axis.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, columnspacing=1, handlelength=1.2)
+                count = 4 if len(names) == 4 else 3
+                axis.legend(
+                    loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=count, columnspacing=1, handlelength=1
+                )
         for axis in axes[len(panels) :]:
             axis.remove()
 
