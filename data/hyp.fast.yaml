@@ -23,5 +23,11 @@ sampler: crops
 degrees: 5
 hsv_h: 0.02
 hsv_s: 0.3
-hsv_v: 0.25
+hsv_v: 0.3
 grey_share: 0.05
+crop_face_range: [0.06, 0.65]
+crop_zoom: [0.5, 2.2]
+crowd_power: 0.55
+tilt_share: 0.25
+tilt_from: 32
+smallest_face: 6

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 GREY = 114
+PATCH_FACES = 1.5  # the side of the landmark refiner's patch, in face sizes
 
 
 def round_up(side: int, multiple: int) -> int:

@@ -8,6 +8,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from faceyolo import resources
 from faceyolo.config.reading import Schema, read_yaml, validate
 
+MAX_SHEET_GRID = 8
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
 ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 ImageSide = Annotated[int, Field(ge=32, le=8192)]
@@ -81,7 +83,7 @@ class _CropKeys(Schema):
     crops_per_image: PositiveFloat = 16.0
     """The length of an epoch."""
     sheet_size: ImageSide = 384
-    sheet_grids: list[Annotated[int, Field(ge=1, le=8)]] = Field([1, 4, 2, 3], min_length=1)
+    sheet_grids: list[Annotated[int, Field(ge=1, le=MAX_SHEET_GRID)]] = Field([1, 4, 2, 3], min_length=1)
     """Successive sheets hold n × n crops for each n here."""
     crop_face_range: tuple[PositiveFloat, PositiveFloat] = (0.06, 0.85)
     """The size of the face that a crop is cut around, in crop sides."""
@@ -92,6 +94,10 @@ class _CropKeys(Schema):
     background_share: Fraction = 0.15
     tilt_share: Fraction = 0.2
     tilt_degrees: float = Field(60.0, ge=0, le=180)
+    tilt_from: NonNegativeFloat = 0.0
+    """Only crops around a face of this many pixels are tilted."""
+    smallest_face: NonNegativeFloat = 4.0
+    """In pixels; smaller faces are ignored."""
     closeup_every: NonNegativeInt = 8
     """One step in this many has full-size sheets, half of which one face fills; 0 for never."""
 

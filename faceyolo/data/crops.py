@@ -18,7 +18,6 @@ from faceyolo.data.sampler import Sampler
 CLOSEUP_FACE_RANGE = (0.4, 1.0)  # in sheet sides
 CLOSEUP_MAX_ZOOM = 6.0
 CLOSEUP_COMPANION_GRID = 4  # beside a close-up, so that BatchNorm sees ordinary crops too
-MIN_FACE_SIDE = 4  # smaller faces are ignored
 IGNORED_REMAINDER = (0.1, 0.45)  # a cut face with less of its area is background, with more a face
 EDGE_SHARE = 0.1  # of crops that may run off their picture, as the letterbox does at test time
 
@@ -63,14 +62,17 @@ class CropSampler(Sampler):
         recipe, (left, top, right, bottom) = self.recipe, region
         side = right - left
         around_face = closeup or rng.random() >= recipe.background_share
-        index, zoom, center = self._view_of_face(side, closeup, rng) if around_face else self._any_view(rng)
+        face_range = CLOSEUP_FACE_RANGE if closeup else recipe.crop_face_range
+        face_size = side * _log_uniform(*face_range, rng) if around_face else 0
+        index, zoom, center = self._view_of_face(face_size, side, closeup, rng) if around_face else self._any_view(rng)
         source = self.source(index)
         if rng.random() >= EDGE_SHARE:
             size = np.array([source.width, source.height])
             margin = np.minimum(side / zoom, size) / 2
             center = np.minimum(np.maximum(center, margin), size - margin)
 
-        degrees = recipe.tilt_degrees if rng.random() < recipe.tilt_share else recipe.degrees
+        tilted = rng.random() < recipe.tilt_share and face_size >= recipe.tilt_from
+        degrees = recipe.tilt_degrees if tilted else recipe.degrees
         aspect = math.exp(rng.uniform(-0.06, 0.06))
         pose = turn(rng.uniform(-degrees, degrees)) @ stretch(zoom * aspect, zoom / aspect)
         matrix = shift(side / 2, (bottom - top) / 2) @ augment.random_flips(recipe, rng) @ pose @ shift(*-center)
@@ -80,13 +82,14 @@ class CropSampler(Sampler):
 
         moved = augment.move_faces(source.faces, shift(left, top) @ matrix, self.flip_order)
         faces, remaining = augment.clip_faces(moved, region)
-        tiny = (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1) < MIN_FACE_SIDE
+        tiny = (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1) < recipe.smallest_face
         faces = replace(faces, ignored=faces.ignored | tiny | (remaining < IGNORED_REMAINDER[1]))
         return faces[remaining > IGNORED_REMAINDER[0]]
 
-    def _view_of_face(self, side: int, closeup: bool, rng: np.random.Generator) -> tuple[int, float, np.ndarray]:
-        """Draw a size, then a face that a natural zoom brings to it. Returns image, zoom and the crop's centre."""
-        wanted = side * _log_uniform(*(CLOSEUP_FACE_RANGE if closeup else self.recipe.crop_face_range), rng)
+    def _view_of_face(
+        self, wanted: float, side: int, closeup: bool, rng: np.random.Generator
+    ) -> tuple[int, float, np.ndarray]:
+        """Draw a face that a natural zoom brings to the wanted size. Returns image, zoom and the crop's centre."""
         least, most = self.recipe.crop_zoom[0], CLOSEUP_MAX_ZOOM if closeup else self.recipe.crop_zoom[1]
         low, high = self.face_sizes.searchsorted(np.array([wanted / most, wanted / least]))
         if low >= high:  # the data set has no such face, so take any at a natural zoom

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from faceyolo.config.model import ModelConfig, load_model_config
 from faceyolo.models.graph import build_rows
 from faceyolo.models.heads import Head
+from faceyolo.models.refiner import Refiner
 from faceyolo.structures import Predictions
 
 
@@ -16,6 +17,7 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
         self.model = build_rows(config)
+        self.refiner = Refiner(config) if config.refiner and config.landmarks else None
 
     @property
     def head(self) -> Head:

@@ -21,6 +21,8 @@ def transfer_weights(source: Network, target: Network, backbone_only: bool = Fal
     copied = _copy(max(same_numbers, _aligned(source, target, rows), key=_size))
     if not backbone_only:
         copied += _transfer_head(source.head, target.head)
+        if source.refiner and target.refiner:
+            copied += _copy(_fitting(source.refiner, target.refiner))
     return copied, len(target.state_dict())
 
 

@@ -13,8 +13,9 @@ from torch.optim import Optimizer
 from faceyolo.config.recipe import Recipe
 from faceyolo.errors import InputError
 from faceyolo.losses.criterion import Criterion, Losses
+from faceyolo.losses.refinement import Patches, cut_patches
 from faceyolo.models.network import Network, rgb_input
-from faceyolo.structures import Targets
+from faceyolo.structures import Predictions, Targets
 from faceyolo.training.optimizers import build_optimizers, set_rates
 
 EMA_RAMP_UPDATES = 2000
@@ -36,7 +37,7 @@ class Learner:
         self.average = deepcopy(self.network).eval().requires_grad_(False)
         if sync_bn:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.network)
-        self.module = _replicated(self.network) if distributed else self.network
+        self.module = _replicated(_Passes(self.network)) if distributed else _Passes(self.network)
         self.optimizers = build_optimizers(self.network, recipe)
         self._optimizer: Any = _Together(self.optimizers)
         self.precision = precision or default_precision(device)
@@ -49,10 +50,15 @@ class Learner:
         if len(images) == 1 and max(images.shape[1:3]) <= self.network.stride:
             raise InputError("BatchNorm cannot learn from one cell of one picture; raise --batch-size or --img-size")
         defers = isinstance(self.module, DistributedDataParallel) and not ends_update
+        images, refiner = rgb_input(images), self.network.refiner
+        patches = cut_patches(images, targets, refiner.side) if refiner else None
         with self.module.no_sync() if defers else nullcontext():
             with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
-                predictions = self.module(rgb_input(images))
+                predictions, refined = self.module(images, patches)
             losses = self.criterion(predictions, targets)
+            if patches:
+                error = patches.loss(refined)
+                losses = Losses(losses.total + error, losses.terms | {"refiner": error.detach()}, losses.matches)
             self.scaler.scale(losses.total).backward()
         self._batches += 1
         return losses
@@ -99,6 +105,18 @@ class Learner:
         self.updates = state["updates"]
 
 
+class _Passes(nn.Module):
+    """The network and its refiner in one call, since DDP follows only what runs inside its module's."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, patches: Patches | None) -> tuple[Predictions, Tensor | None]:
+        refiner = self.network.refiner
+        return self.network(images), refiner(patches.pixels) if refiner and patches else None
+
+
 class _Together:
     """Several optimisers as one, so that when float16 overflows, the scaler skips the update of them all."""
 
@@ -114,7 +132,7 @@ class _Together:
             optimizer.step()
 
 
-def _replicated(network: Network) -> DistributedDataParallel:
+def _replicated(network: nn.Module) -> DistributedDataParallel:
     module = DistributedDataParallel(network)
     module.broadcast_buffers = False  # as an attribute, since the argument's name differs between versions of torch
     return module

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from faceyolo.config.model import ModelConfig, load_model_config
 from faceyolo.config.reading import validate
-from faceyolo.config.recipe import Recipe, load_recipe
+from faceyolo.config.recipe import MAX_SHEET_GRID, Recipe, load_recipe
 from faceyolo.data.records import Dataset, LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.evaluation.overlap import box_iou
@@ -35,7 +35,9 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
         # The trained head means nothing with other anchors, and a checkpoint's may differ from its YAML's.
         config = config.updated(anchors=start.config.anchors)
     fitted = _fitted_to(dataset, config, start)
-    config, recipe = apply_overrides(settings.set, fitted, load_recipe(settings.hyp or config.recipe))
+    recipe = load_recipe(settings.hyp or config.recipe)
+    largest_face = apply_overrides(settings.set, fitted, recipe)[0].largest_face
+    config, recipe = apply_overrides(settings.set, fitted, _without_large_crops(recipe, largest_face))
     settings.refuse_idle_keys(recipe.sampler)
     if config.class_names != dataset.names or config.landmarks not in (0, fitted.landmarks):
         raise InputError("the classes and the landmark count follow the data; --set can only give landmarks=0")
@@ -82,6 +84,15 @@ def _fitted_to(dataset: Dataset, config: ModelConfig, start: Network | None) -> 
         log.info(f"The training labels have {landmarks or 'no'} landmarks, and so will the model")
     names = dataset.names
     return config.updated(nc=len(names), names=names, landmarks=landmarks, flip_idx=flip_idx, single_class_score=False)
+
+
+def _without_large_crops(recipe: Recipe, largest_face: int | None) -> Recipe:
+    """A model that leaves large faces to a reduced copy learns more from the same pixels in smaller crops."""
+    if not largest_face or recipe.sampler != "crops":
+        return recipe
+    snug = min(max(round(recipe.sheet_size / largest_face), 1), MAX_SHEET_GRID)
+    grids = [grid if recipe.sheet_size / grid <= 2 * largest_face else snug for grid in recipe.sheet_grids]
+    return recipe.model_copy(update={"sheet_grids": grids, "closeup_every": 0})
 
 
 def _with_flags(recipe: Recipe, settings: Settings, config: ModelConfig, gpus: int) -> Recipe:
