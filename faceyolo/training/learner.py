@@ -37,7 +37,7 @@ class Learner:
         self.average = deepcopy(self.network).eval().requires_grad_(False)
         if sync_bn:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.network)
-        self.module = _replicated(_Passes(self.network)) if distributed else _Passes(self.network)
+        self.module: Any = _replicated(_Passes(self.network)) if distributed else _Passes(self.network)
         self.optimizers = build_optimizers(self.network, recipe)
         self._optimizer: Any = _Together(self.optimizers)
         self.precision = precision or default_precision(device)
