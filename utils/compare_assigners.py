@@ -44,7 +44,6 @@ from faceyolo.training.settings import Settings
 from faceyolo.training.trainer import Trainer
 
 MODEL = "study"
-LIMITS = "limits: [24, 64, 128]"  # for strides 4, 16, 32 and 64
 LARGEST = "largest: 8"  # without it, these rules settle on the finest level for every face
 # At the paper's 0.8, which of several good boxes wins stays a matter of chance for longer than a short run lasts.
 POTO = f"assigner={{type: poto, alpha: 0.2, {LARGEST}}}"
@@ -70,9 +69,10 @@ RULES = {
         "loss.cls={type: aligned_focal, gain: 5}",
     ],
     "atss": ["assigner={type: atss, prior_size: 4}"],
-    "fcos": [f"assigner={{type: fcos, {LIMITS}}}"],
+    "fcos": ["assigner={type: fcos, limits: [24, 64, 128]}"],  # for strides 4, 16, 32 and 64
     "poto": [POTO, "nms=false"],
-    "center": [f"assigner={{type: center, {LIMITS}}}", "nms=false"],
+    # Lower limits than FCOS's: on a fine grid, the network cannot tell which cell holds a large face's centre.
+    "center": ["assigner={type: center, limits: [12, 32, 64]}", "nms=false"],
     "yolov5": ["assigner=yolov5"],
     "yolov2": ["assigner=yolov2"],
     "yolov3": ["assigner=yolov3"],
