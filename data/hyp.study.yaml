@@ -36,4 +36,6 @@ crowd_power: 0.4
 background_share: 0.15
 tilt_share: 0.0
 tilt_degrees: 60
+tilt_from: 0
+smallest_face: 4
 closeup_every: 0
