@@ -70,7 +70,7 @@ def contact_sheet(
     sheet = np.full((math.ceil(len(tiles) / columns) * row_step + gap, columns * column_step + gap, 3), 255, np.uint8)
     for index, tile in enumerate(tiles):
         top, left = gap + index // columns * row_step, gap + index % columns * column_step
-        y, x = top + (height - tile.shape[0]) // 2, left + (width - tile.shape[1]) // 2
+        y, x = top + (height - tile.shape[0]) // (1 if captions else 2), left + (width - tile.shape[1]) // 2
         sheet[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
         if captions:
             strip = np.full((_CAPTION_HEIGHT, width, 3), 255, np.uint8)

@@ -92,7 +92,7 @@ def _reason(error: Exception) -> str:
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Image.Image]]:
     """The open file and its parsed header. The content decides the format, not the name."""
-    with _naming(os.fspath(path)), Path(path).open("rb") as file:
+    with _naming(os.fspath(path)), open(path, "rb") as file:  # noqa: PTH123 (a Path slows label checks)
         start = file.peek(len(_JPEG_START))
         if not start:
             raise InputError("the file is empty")

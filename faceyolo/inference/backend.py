@@ -33,6 +33,10 @@ class ModelInfo:
     """The threshold at which a missed face matters more than a false one."""
     largest_face: int | None = None
     """Larger faces, in input pixels, are sought in a reduced copy of the picture."""
+    reduces_itself: bool = False
+    """Whether the model makes and searches those copies within its graph."""
+    patch_side: int | None = None
+    """The input size of the landmark refiner, if the model has one."""
 
 
 class Backend(Protocol):
@@ -44,3 +48,6 @@ class Backend(Protocol):
 
         `one_core` says that other pictures are keeping the other cores busy.
         """
+
+    def refine(self, patches: np.ndarray, one_core: bool) -> np.ndarray:
+        """The refiner's points [N, K, 2] on BGR uint8 patches, from -1 to 1 across each."""

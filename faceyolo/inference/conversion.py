@@ -2,25 +2,28 @@
 
 import io
 import warnings
+from base64 import b64encode
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
 
-from faceyolo.geometry import Letterbox
+from faceyolo.geometry import Letterbox, resize
 from faceyolo.images import read_image
 from faceyolo.inference.backend import ConversionError
-from faceyolo.inference.graphs import FastGraph, RowsGraph, SparseGraph
-from faceyolo.inference.onnx_backend import METADATA_KEY, metadata_text, open_session
+from faceyolo.inference.graphs import FastGraph, RefinerGraph, RowsGraph, SparseGraph
+from faceyolo.inference.onnx_backend import METADATA_KEY, REFINER_KEY, metadata_text, open_session
 from faceyolo.inference.torch_backend import describe, network_input
 from faceyolo.models.fuse import fuse
 from faceyolo.models.heads.face import FaceHead
 from faceyolo.models.network import Network
+from faceyolo.models.refiner import Refiner
 
 OPSET = 18
 TOLERANCE = 1e-3  # of the largest value in each column
@@ -41,6 +44,7 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
     graph = (FastGraph if fast else RowsGraph)(fuse(network)).eval()
     exported = SparseGraph(graph.network).eval() if fast and type(network.head) is FaceHead else graph
     info, stride = describe(network), network.stride
+    info = replace(info, reduces_itself=isinstance(graph, RowsGraph) and bool(graph.limit))
     axes = {} if shape or fast else {0: "batch"}
     traced: tuple[int, ...]
     checked: tuple[int, ...]
@@ -59,12 +63,27 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
             with warnings.catch_warnings(action="ignore"):
                 model = _simplified(exporter(exported, _example(traced, fast), axes))
             _check(model, graph, _example(checked, fast))
+            refiner = {REFINER_KEY: _refiner_text(graph.network.refiner)} if graph.network.refiner else {}
         except Exception as error:  # neither exporter has an error type of its own
             reason = str(error).strip().partition("\n")[0]
         else:
-            onnx.helper.set_model_props(model, {METADATA_KEY: metadata_text(info)})
+            onnx.helper.set_model_props(model, {METADATA_KEY: metadata_text(info)} | refiner)
             return model
     raise ConversionError(f"cannot convert the network to ONNX: {reason}")
+
+
+@torch.no_grad()
+def _refiner_text(refiner: Refiner) -> str:
+    graph, file, photo = RefinerGraph(refiner).eval(), io.BytesIO(), resize(portrait(), (refiner.side, refiner.side))
+    patches = np.stack([photo, photo[::-1], photo[:, ::-1]])
+    with warnings.catch_warnings(action="ignore"):
+        names: dict[str, Any] = {"input_names": ["patches"], "dynamic_axes": {"patches": {0: "faces"}}}
+        torch.onnx.export(graph, (torch.from_numpy(patches[:2]),), file, opset_version=OPSET, dynamo=False, **names)  # type: ignore[arg-type]
+    model = _simplified(onnx.load_from_string(file.getvalue())).SerializeToString()
+    (points,) = open_session(model, 1).run(None, {"patches": patches})
+    if not np.allclose(points, graph(torch.from_numpy(patches)), atol=TOLERANCE):
+        raise ConversionError("its landmark refiner differs from PyTorch on a photo")
+    return b64encode(model).decode()
 
 
 def _example(shape: tuple[int, ...], fast: bool) -> tuple[torch.Tensor, ...]:

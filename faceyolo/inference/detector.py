@@ -19,6 +19,8 @@ from faceyolo.images import ImageLike, read_image
 from faceyolo.inference import postprocess
 from faceyolo.inference.device import core_count
 from faceyolo.inference.loading import open_backend
+from faceyolo.inference.postprocess import REDUCTION
+from faceyolo.inference.refining import refined
 from faceyolo.inference.tiling import search_tiles, tiled_sides
 
 if TYPE_CHECKING:
@@ -29,7 +31,6 @@ MAX_IMG_SIZE = 16_384
 MIN_TILE = 128
 MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
 MAX_TILES_AT_ONCE = 8  # one a core is quicker than sharing each, but each holds its own memory
-REDUCTION = 4  # of the copy in which faces too large for the network are sought
 AUGMENT_VIEWS = ((1.0, False), (0.83, True), (0.67, False))  # scale, mirrored
 
 
@@ -133,7 +134,7 @@ class FaceDetector:
         parts = self._search_views(image, one_core) if self.augment else self._search(image, 1, one_core)
         # Several looks at one face must be merged even if the model needs no NMS.
         faces = parts[0] if len(parts) == 1 else postprocess.suppress(postprocess.join(parts), self.iou)
-        return postprocess.finish(faces, image.shape[1], image.shape[0])
+        return refined(postprocess.finish(faces, image.shape[1], image.shape[0]), image, self.backend, one_core)
 
     def _search_views(self, image: np.ndarray, one_core: bool) -> list[Faces]:
         source = image.shape[1], image.shape[0]
@@ -184,7 +185,10 @@ class FaceDetector:
             letterbox = Letterbox.fit(source, long_side, info.stride)
         canvas = letterbox.apply(image)
         faces = self.backend.candidates(canvas, self.conf, one_core)
-        if reduce and (limit := info.largest_face) and max(letterbox.resized) > limit:
+        if (limit := info.largest_face) and info.reduces_itself:
+            large = postprocess.between(faces, limit, math.inf)
+            faces = postprocess.join([postprocess.small_faces(faces, large, limit), large])
+        elif reduce and limit and max(letterbox.resized) > limit:
             left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
             reduced_side = max(right - left, bottom - top) // REDUCTION
             least = postprocess.SCALE_OVERLAP * limit / REDUCTION

@@ -1,27 +1,50 @@
 """The two layouts of our ONNX files, as modules around a network."""
 
+import math
 from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, pad
 
+from faceyolo.geometry import GREY
+from faceyolo.inference.postprocess import REDUCTION, SCALE_OVERLAP
 from faceyolo.inference.sparse_head import SparseFaceHead
-from faceyolo.inference.torch_backend import decode_above
+from faceyolo.inference.torch_backend import decode_above, network_input
 from faceyolo.models.heads.base import class_scores, quality_scores, quality_times_class_scores
 from faceyolo.models.heads.face import FaceHead
 from faceyolo.models.network import Network
 
+REDUCED_COPIES = 2  # in the rows layout; they reach 16 times `largest_face`
+
 
 class RowsGraph(nn.Module):
-    """yolov5-face's layout: a row for every prior, of cx, cy, w, h, objectness, landmarks and class scores."""
+    """yolov5-face's layout: a row for every prior, of cx, cy, w, h, objectness, landmarks and class scores.
+
+    Other programs run this layout once, so it searches the reduced copies for `largest_face` itself.
+    """
 
     inputs, outputs = ("input",), ("output",)
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
+        self.limit = None if network.config.input_size else network.config.largest_face
 
     def forward(self, images: Tensor) -> Tensor:
+        if not self.limit:
+            return self._rows(images)
+        rows, stride = [self._rows(images, sides=(0, self.limit))], self.network.stride
+        for copy in range(1, REDUCED_COPIES + 1):
+            images = avg_pool2d(images, REDUCTION, ceil_mode=True)
+            right, bottom = (stride - 1 - (side - 1) % stride for side in (images.shape[3], images.shape[2]))
+            images = pad(images, (0, right, 0, bottom), value=GREY / 255)
+            sides = SCALE_OVERLAP * self.limit / REDUCTION, self.limit if copy < REDUCED_COPIES else math.inf
+            rows.append(self._rows(images, REDUCTION**copy, sides))
+        return torch.cat(rows, 1)
+
+    def _rows(self, images: Tensor, scale: int = 1, sides: tuple[float, float] | None = None) -> Tensor:
+        """With coordinates multiplied by `scale`, and no objectness where a box's longer side is outside `sides`."""
         predictions = self.network(images)
         boxes, scores = predictions.boxes, predictions.scores
         # Consumers filter on objectness, and multiply it by the class column for the score.
@@ -34,6 +57,10 @@ class RowsGraph(nn.Module):
             classes = scores / objectness.clamp(min=1e-30)
         centers, sizes = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
         landmarks = [predictions.landmarks.flatten(2)] if self.network.config.landmarks else []
+        if sides:
+            longer = sizes.amax(-1, keepdim=True)
+            objectness = objectness * (longer > sides[0]).float() * (longer < sides[1]).float()
+            centers, sizes, *landmarks = (scale * part for part in (centers, sizes, *landmarks))
         return torch.cat([centers, sizes, objectness, *landmarks, classes], -1)
 
 
@@ -67,3 +94,14 @@ class SparseGraph(FastGraph):
 
     def candidates(self, images: Tensor, conf: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.head(self.network(images), conf)
+
+
+class RefinerGraph(nn.Module):
+    """BGR uint8 patches [N, side, side, 3] in, points out."""
+
+    def __init__(self, refiner: nn.Module) -> None:
+        super().__init__()
+        self.refiner = refiner
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return self.refiner(network_input(patches))

@@ -1,8 +1,9 @@
 """Running our ONNX files on the CPU with ONNX Runtime. Nothing here needs torch."""
 
 import json
+from base64 import b64decode
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from faceyolo.inference.backend import ModelInfo
 from faceyolo.inference.device import core_count
 
 METADATA_KEY = "faceyolo"
+REFINER_KEY = "faceyolo.refiner"  # a second ONNX model, in base 64, so that one file holds the whole detector
 FORMAT = 1
 MAX_THREADS = 8  # for one picture, whose layers are too small to share out further
 
@@ -44,20 +46,21 @@ class OnnxBackend:
     name = "onnx"
 
     def __init__(self, model: bytes, source: Path | str) -> None:
-        self._model = model
+        self._model, self._threads, self._open = model, min(core_count(), MAX_THREADS), cache(open_session)
         try:
-            self.session = open_session(model, min(core_count(), MAX_THREADS))
+            self.session = self._open(model, self._threads)
+            self._refiner = b64decode(self.session.get_modelmeta().custom_metadata_map.get(REFINER_KEY, ""))
+            if self._refiner:
+                self._open(self._refiner, self._threads)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{source} is damaged or is not an ONNX model: {str(error)[:200]}") from None
         self.info = _read_info(self.session, source)
+        if self.info.patch_side and not self._refiner:
+            raise InputError(f"{source} has lost the landmark refiner from its metadata; export it again")
         self._input = self.session.get_inputs()[0]
 
-    @cached_property
-    def _one_core_session(self) -> onnxruntime.InferenceSession:
-        return open_session(self._model, 1)
-
     def candidates(self, canvas: np.ndarray, conf: float, one_core: bool) -> Faces:
-        session = self._one_core_session if one_core else self.session
+        session = self._open(self._model, 1 if one_core else self._threads)
         if self._input.name == "input":
             batch = self._input.shape[0]
             images = rows_input(canvas, batch if isinstance(batch, int) else 1)
@@ -66,6 +69,9 @@ class OnnxBackend:
         labels, scores, boxes, *points = session.run(None, feeds)
         landmarks = points[0] if points else np.zeros((len(scores), 0, 2), np.float32)
         return Faces(boxes, scores, landmarks, labels, tuple(self.info.names))
+
+    def refine(self, patches: np.ndarray, one_core: bool) -> np.ndarray:
+        return self._open(self._refiner, 1 if one_core else self._threads).run(None, {"patches": patches})[0]
 
     def _from_rows(self, rows: np.ndarray, conf: float) -> Faces:
         count = self.info.landmarks

@@ -9,6 +9,7 @@ from faceyolo.faces import Faces
 from faceyolo.geometry import Letterbox
 from faceyolo.inference.nms import survivors
 
+REDUCTION = 4  # of the copy in which faces too large for the network are sought
 SCALE_OVERLAP = 0.8  # so that no face falls between two passes that size it a little differently
 PART_SHARE = 0.9
 

@@ -5,14 +5,15 @@ import warnings
 from dataclasses import replace
 from functools import cached_property
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from faceyolo.faces import Faces
 from faceyolo.inference.backend import BLUR_CONF, ModelInfo
-from faceyolo.models.network import Network
+from faceyolo.models.network import Network, rgb_input
 from faceyolo.structures import Predictions
 
 IMPORTED_PADDING = 64  # yolov5-face tests with this, and its released weights lose AP with less
@@ -34,12 +35,13 @@ def describe(network: Network) -> ModelInfo:
         input_size=[config.input_size] * 2 if config.input_size else None,
         blur_conf=0.4 * config.conf if is_focal else min(config.conf, BLUR_CONF),
         largest_face=config.largest_face,
+        patch_side=network.refiner.side if network.refiner else None,
     )
 
 
 def network_input(canvases: Tensor) -> Tensor:
     """BGR uint8 [B, H, W, 3] as RGB [B, 3, H, W] from 0 to 1. In memory the channels stay last."""
-    return canvases.flip(3).permute(0, 3, 1, 2).float() / 255
+    return rgb_input(canvases.flip(3))
 
 
 def decode_above(predictions: Predictions, conf: Tensor | float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -78,14 +80,23 @@ class TorchBackend:
             boxes, scores, landmarks, labels = (part.cpu().numpy() for part in decode_above(predictions, conf))
         return Faces(boxes, scores, landmarks, labels, tuple(self.info.names))
 
+    @torch.no_grad()
+    def refine(self, patches: np.ndarray, one_core: bool) -> np.ndarray:
+        assert self.network.refiner
+        with self._lock:
+            return self._run(self.network.refiner, torch.from_numpy(patches).to(self.device)).cpu().numpy()
+
     def _predict(self, pixels: Tensor) -> Predictions:
-        training = [module for module in self.network.modules() if module.training]
+        return self._run(self.network, pixels)
+
+    def _run(self, network: nn.Module, pixels: Tensor) -> Any:
+        training = [module for module in network.modules() if module.training]
         if training:
-            self.network.eval()
+            network.eval()
         try:
             # Autocast's weight cache would hand a CUDA graph memory that is later freed.
             with torch.autocast(self.device.type, torch.float16, self.device.type == "cuda", cache_enabled=False):
-                return self.network(network_input(pixels))
+                return network(network_input(pixels))
         finally:
             for module in training:
                 module.training = True

@@ -28,7 +28,8 @@ def test_awkward_faces_then_save_and_load(path, narrow, targets_of, tmp_path):
         losses.total.backward()
         assert losses.total.isfinite() and losses.total > 0, case
         # A parameter without a gradient would stop a run on several GPUs.
-        assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in network.parameters()), case
+        gradients = [weight.grad for weight in network.model.parameters()]
+        assert all(gradient is not None and gradient.isfinite().all() for gradient in gradients), case
         if case != "a tiny face":  # which YOLOv5's ratio test gives no anchor
             assert bool(len(losses.matches)) == bool(len(targets)), case
 

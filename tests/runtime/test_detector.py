@@ -35,7 +35,7 @@ def test_runtimes_agree_on_real_photos(shared, wider_sample, name, assert_same):
 
 
 def test_the_network_sees_rgb_from_0_to_1_and_keeps_its_mode(untrained):
-    network, seen = untrained().train(), []
+    network, seen = untrained(largest_face=None).train(), []
     network.register_forward_pre_hook(lambda module, inputs: seen.append((module.training, inputs[0])))
     FaceDetector(network, img_size=128)(np.full((50, 100, 3), (255, 51, 0), np.uint8))
     ((was_training, images),) = seen
@@ -94,7 +94,7 @@ def test_the_blur_threshold_suits_the_models_scores(name, conf, expected):
 
 
 def test_a_fixed_input_size_is_kept(untrained, photo):
-    network, shapes = untrained(input_size=128), []
+    network, shapes = untrained(input_size=128, largest_face=None), []
     network.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
     FaceDetector(network)(photo[:100])
     assert shapes == [(1, 3, 128, 128)]

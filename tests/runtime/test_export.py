@@ -46,12 +46,12 @@ def test_a_static_file_has_yolov5_faces_layout_and_opens_in_opencv(released, pho
 
 @pytest.mark.parametrize("name", ["faceyolo-n", "yolov5n6"])
 def test_a_dynamic_file_equals_pytorch_at_other_sizes_and_batches(untrained, name, photo, tmp_path):
-    save_checkpoint(tmp_path / "a.pt", network := untrained(name))
+    save_checkpoint(tmp_path / "a.pt", network := untrained(name, largest_face=None))
     export(tmp_path / "a.pt", "--dynamic")
     images = cv2.dnn.blobFromImages([photo, photo[::-1], photo[:300]], 1 / 255, (1280, 64), swapRB=True)
-    rows = run(tmp_path / "a.onnx", images)
     with torch.no_grad():
         expected = network(torch.from_numpy(images))
+        rows = run(tmp_path / "a.onnx", images)
         assert np.allclose(rows[..., :2] - rows[..., 2:4] / 2, expected.boxes[..., :2], atol=0.05, rtol=1e-3)
         assert np.allclose(rows[..., 4:5], expected.scores, atol=1e-4)
         assert np.allclose(rows[..., 5:15], expected.landmarks.flatten(2), atol=0.05, rtol=1e-3)
@@ -71,13 +71,29 @@ def test_a_dynamic_file_equals_pytorch_at_other_sizes_and_batches(untrained, nam
     ],
 )
 def test_each_layout_gives_pytorchs_candidates(untrained, name, changes, photo, assert_same):
-    network, canvas = untrained(name, **changes), cv2.resize(photo, (128, 128))
+    network, canvas = untrained(name, largest_face=None, **changes), cv2.resize(photo, (128, 128))
     plain = TorchBackend(network)
     for model in (tune(convert(network, fast=True)), convert(network)):
         backend = OnnxBackend(model.SerializeToString(), name)
         assert backend.info == plain.info
         for conf in (0, 1):
             assert_same(backend.candidates(canvas, conf, True), plain.candidates(canvas, conf, True), pixels=0.1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dynamic"]])
+def test_one_run_of_the_rows_layout_finds_a_close_up(root, photo, tmp_path, flags):
+    export(root / "weights" / "faceyolo-n.pt", "--output", path := tmp_path / "a.onnx", *flags)
+    close_up = cv2.resize(photo[80:370, 120:410], (640, 640))
+    rows = run(path, images := rows_input(close_up, 1))[0]
+    best = rows[rows[:, 4].argmax()]
+    assert best[4] > 0.6
+    assert best[:4] == pytest.approx([320, 320, 420, 490], abs=60)
+    assert (np.abs(best[5:15].reshape(5, 2) - best[:2]) < best[2:4] / 2).all()
+    assert len(FaceDetector(path)(close_up)) == 1
+    if not flags:
+        opencv = cv2.dnn.readNetFromONNX(str(path))
+        opencv.setInput(images)
+        assert opencv.forward()[0, rows[:, 4].argmax()] == pytest.approx(best, abs=0.05)
 
 
 def test_every_shipped_head_converts(untrained, root):

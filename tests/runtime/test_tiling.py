@@ -16,7 +16,7 @@ class SquareFinder:
     """A backend whose faces are white patches of 8 px or more. It is as sure of a cut one as of a whole one."""
 
     def __init__(self, info):
-        self.info, self.longest_side = info, 0
+        self.info, self.longest_side = replace(info, patch_side=None), 0
 
     def candidates(self, canvas, conf, one_core):
         self.longest_side = max(self.longest_side, *canvas.shape)

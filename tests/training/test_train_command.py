@@ -128,7 +128,7 @@ def test_two_runs_cannot_share_a_folder(run, after_update, tmp_path, monkeypatch
 
 def test_a_batch_of_one_cell_is_explained(run):
     with pytest.raises(InputError, match="raise --batch-size or --img-size"):
-        run(cfg="faceyolo-n", steps=1, batch_size=1, img_size=64)
+        run(cfg="faceyolo-n", steps=1, batch_size=1, img_size=32)
 
 
 def test_a_tilde_is_home_only_where_a_shell_would_say_so(run, tmp_path, monkeypatch):

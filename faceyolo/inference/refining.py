@@ -1,0 +1,40 @@
+"""Placing landmarks again, with the model's refiner, on patches of the picture at its own resolution."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from faceyolo.faces import Faces
+from faceyolo.geometry import PATCH_FACES
+from faceyolo.inference.backend import Backend
+
+SMALLEST_FACE = 24  # pixels of the picture; a smaller face has no detail that the head has missed
+LOWEST_CONF = 0.5  # of the model's own threshold, so that scoring at a low one pays for few patches
+PATCHES_AT_ONCE = 64
+
+
+def refined(faces: Faces, image: np.ndarray, backend: Backend, one_core: bool) -> Faces:
+    if not (side := backend.info.patch_side):
+        return faces
+    centers, sizes = (faces.boxes[:, :2] + faces.boxes[:, 2:]) / 2, faces.boxes[:, 2:] - faces.boxes[:, :2]
+    sizes = np.sqrt(sizes.prod(1))
+    chosen = np.flatnonzero((sizes >= SMALLEST_FACE) & (faces.scores > LOWEST_CONF * backend.info.conf))
+    landmarks, reaches = faces.landmarks.copy(), sizes * (PATCH_FACES / 2)
+    for start in range(0, len(chosen), PATCHES_AT_ONCE):
+        rows = chosen[start : start + PATCHES_AT_ONCE]
+        points = backend.refine(cut_patches(image, centers[rows], reaches[rows], side), one_core)
+        landmarks[rows] = centers[rows, None] + points * reaches[rows, None, None]
+    return replace(faces, landmarks=landmarks)
+
+
+def cut_patches(image: np.ndarray, centers: np.ndarray, reaches: np.ndarray, side: int) -> np.ndarray:
+    """[N, side, side, 3] squares, sampled at twice the size and averaged, as in training."""
+    patches, fine = np.empty((len(centers), side, side, 3), np.uint8), (2 * side, 2 * side)
+    for patch, (x, y), reach in zip(patches, centers.tolist(), reaches.tolist(), strict=True):
+        step = reach / side
+        first = step / 2 - reach - 0.5  # from the centre to the first sample, with OpenCV's pixel centres
+        matrix = np.array([[step, 0, x + first], [0, step, y + first]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cv2.resize(cv2.warpAffine(image, matrix, fine, None, flags, cv2.BORDER_REPLICATE), (side, side), patch)
+    return patches
