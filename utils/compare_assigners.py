@@ -32,6 +32,7 @@ from faceyolo.inference.detector import FaceDetector
 from faceyolo.inference.device import select_device
 from faceyolo.inference.postprocess import suppress
 from faceyolo.models.checkpoint import load_checkpoint
+from faceyolo.models.network import rgb_input
 from faceyolo.plotting import chart
 from faceyolo.training import machine
 from faceyolo.training.folders import LAST
@@ -77,7 +78,7 @@ RULES = {
     "yolov2": ["assigner=yolov2"],
     "yolov3": ["assigner=yolov3"],
     "yolov4": ["assigner={type: yolov3, shape_iou: 0.213}"],
-    "hungarian": ["assigner=hungarian", "nms=false"],
+    "hungarian": [f"assigner={{type: hungarian, {LARGEST}}}", "nms=false"],
 }
 
 
@@ -166,7 +167,7 @@ def assigner_milliseconds(trainer: Trainer) -> float:
     for step in range(min(TIMED_BATCHES, trainer.progress.step)):
         batch = trainer.sampler[step]
         predictions, targets = (
-            learner.average(batch.images.to(device).permute(0, 3, 1, 2) / 255),
+            learner.average(rgb_input(batch.images.to(device))),
             batch.targets.to(device),
         )
         getattr(torch, device.type).synchronize()

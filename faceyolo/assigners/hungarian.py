@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
@@ -23,6 +23,8 @@ class HungarianAssigner(Assigner):
     class_cost: NonNegativeFloat = 1.0
     l1_cost: NonNegativeFloat = 5.0
     giou_cost: NonNegativeFloat = 2.0
+    largest: float | None = Field(None, ge=4)
+    """On a grid, the largest face for a level, in its strides."""
     _reported_crowd: bool = False
 
     def __call__(self, predictions: Predictions, targets: Targets) -> Matches:
@@ -32,7 +34,7 @@ class HungarianAssigner(Assigner):
 
         # A grid has thousands of priors, so a face bids only for the 3 × 3 cells around it on each level.
         near = Candidates.around(targets, predictions.priors, radius=1)
-        near = replace(near, exists=near.reachable(predictions.coder))
+        near = replace(near, exists=near.reachable(predictions.coder) & near.coarse_enough(self.largest))
         dearest = 1 + self.class_cost + 4 * self.l1_cost + self.giou_cost
         return bipartite_matching(near, (-self.cost(predictions, targets, near.indices) / dearest).clamp(min=-1))
 
