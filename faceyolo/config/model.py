@@ -78,6 +78,8 @@ class ModelConfig(Objective):
     """Detection leaves faces with a longer side than this, in input pixels, to a pass over a reduced copy."""
     refiner: list[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, min_length=1, max_length=6)
     """The widths of the stages of a second network, which places the landmarks on a patch of each face."""
+    use_refiner: bool = True
+    """Whether detection runs it. Training sets this, by comparing its landmarks with the head's."""
     single_class_score: bool = False
     """Whether the class output multiplies the score although there is one class, as in imported checkpoints."""
 

@@ -43,7 +43,7 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
     """
     graph = (FastGraph if fast else RowsGraph)(fuse(network)).eval()
     exported = SparseGraph(graph.network).eval() if fast and type(network.head) is FaceHead else graph
-    info, stride = describe(network), network.stride
+    info, stride, refiner = describe(network), network.stride, graph.network.refiner
     info = replace(info, reduces_itself=isinstance(graph, RowsGraph) and bool(graph.limit))
     axes = {} if shape or fast else {0: "batch"}
     traced: tuple[int, ...]
@@ -63,11 +63,11 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
             with warnings.catch_warnings(action="ignore"):
                 model = _simplified(exporter(exported, _example(traced, fast), axes))
             _check(model, graph, _example(checked, fast))
-            refiner = {REFINER_KEY: _refiner_text(graph.network.refiner)} if graph.network.refiner else {}
+            extra = {REFINER_KEY: _refiner_text(refiner)} if refiner and info.patch_side else {}
         except Exception as error:  # neither exporter has an error type of its own
             reason = str(error).strip().partition("\n")[0]
         else:
-            onnx.helper.set_model_props(model, {METADATA_KEY: metadata_text(info)} | refiner)
+            onnx.helper.set_model_props(model, {METADATA_KEY: metadata_text(info)} | extra)
             return model
     raise ConversionError(f"cannot convert the network to ONNX: {reason}")
 

@@ -35,7 +35,7 @@ def describe(network: Network) -> ModelInfo:
         input_size=[config.input_size] * 2 if config.input_size else None,
         blur_conf=0.4 * config.conf if is_focal else min(config.conf, BLUR_CONF),
         largest_face=config.largest_face,
-        patch_side=network.refiner.side if network.refiner else None,
+        patch_side=network.refiner.side if network.refiner and config.use_refiner else None,
     )
 
 

@@ -47,6 +47,10 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
     recipe = _with_flags(recipe, settings, config, gpus)
     if config.anchors and not settings.noautoanchor:
         config = config.updated(anchors=checked_anchors(config.anchors, dataset.train, recipe))
+    if start and config.refiner:
+        # A new refiner must first beat the head, which may be well trained.
+        inherits_refiner = (start.config.refiner, start.config.landmarks) == (config.refiner, config.landmarks)
+        config = config.updated(use_refiner=inherits_refiner and start.config.use_refiner)
 
     torch.manual_seed(settings.seed)
     network = Network(config)

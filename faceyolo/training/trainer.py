@@ -22,6 +22,7 @@ from faceyolo.training.meters import EpochMeter, assignment_figures, mean_losses
 from faceyolo.training.optimizers import scheduled_rate
 from faceyolo.training.progress import Progress, Schedule
 from faceyolo.training.ranks import Ranks
+from faceyolo.training.refiner_trial import refiner_wins
 from faceyolo.training.settings import Settings
 from faceyolo.training.validation import Stopped, Validator
 
@@ -143,7 +144,10 @@ class Trainer:
         row |= {f"loss/{name}": value for name, value in losses.items()} | assignment_figures(progress.epoch_sums)
         log.info(self._status(losses))
 
-        if self.validator and (share_done == 1 or (epoch % recipe.val_every == 0 and not self.settings.notest)):
+        tests = share_done == 1 or (epoch % recipe.val_every == 0 and not self.settings.notest)
+        if tests and self.learner.average.refiner:
+            self._try_refiner()
+        if tests and self.validator:
             if saves:
                 self._save()  # validation is long, and a run killed during it should lose nothing
             self.learner.share_average()
@@ -159,6 +163,11 @@ class Trainer:
         if saves:
             self._save()
         self._write_results(plot=share_done < 1 and progress.seconds - self._plotted > PLOT_SECONDS)
+
+    def _try_refiner(self) -> None:
+        network, img_size = self.learner.average, self.learner.recipe.img_size
+        wins = self.ranks.by_leader(lambda: refiner_wins(network, self.sampler.images, img_size))
+        network.config = network.config.updated(use_refiner=wins)
 
     def _save(self) -> None:
         self._read_losses()
