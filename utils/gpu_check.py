@@ -163,6 +163,7 @@ def take_step(learner: Learner, batch: Batch) -> Step:
     # cuDNN would otherwise round float32 convolutions to ten bits.
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         for _ in range(MAX_OVERFLOWS):
+            torch.manual_seed(0)  # steps that are compared must cut the same patches for the refiner
             losses = learner.learn_from(batch.images.to(learner.device), batch.targets.to(learner.device))
             gradient = flat(weight.grad for weight in weights)
             learner.update(progress=0, warmth=1)

@@ -41,10 +41,12 @@ def cut_patches(images: Tensor, targets: Targets, side: int) -> Patches:
     sizes = area(targets.sizes).sqrt()
     shown = targets.visible.float().mean(1)  # faces that a crop has cut are rare in photos
     odds = ((sizes / FULL_WEIGHT_SIZE).clamp(max=1) * shown) ** 4 + 1e-9
-    marks = (torch.arange(count, device=device) + torch.rand((), device=device)) / count
+    # From the CPU's generator, which the trainer seeds for each step and rank, so every device cuts the same patches.
+    draws = torch.rand((), device="cpu"), torch.randn(count, 3, device="cpu"), torch.rand(2, count, device="cpu")
+    first_mark, noise, (tilted, turn) = (draw.to(device, non_blocking=True) for draw in draws)
+    marks = (torch.arange(count, device=device) + first_mark) / count
     faces = torch.searchsorted(odds.cumsum(0), marks * odds.sum()).clamp(max=len(targets) - 1)
 
-    noise, (tilted, turn) = torch.randn(count, 3, device=device), torch.rand(2, count, device=device)
     centers = targets.centers[faces] + CENTER_JITTER * sizes[faces, None] * noise[:, :2]
     reaches = PATCH_FACES / 2 * sizes[faces].clamp(min=1) * (SIZE_JITTER * noise[:, 2]).exp()
     angles = (2 * turn - 1) * math.radians(1) * torch.where(tilted < TILT_SHARE, TILT_DEGREES, DEGREES)

@@ -1,7 +1,9 @@
 """What a CPU can show of a step on a GPU."""
 
+import runpy
 from collections import Counter
 from copy import deepcopy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,8 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from faceyolo.assigners import candidates
 from faceyolo.config.recipe import load_recipe
+from faceyolo.losses.refinement import cut_patches
 from faceyolo.models.checkpoint import load_checkpoint, save_checkpoint
-from faceyolo.models.network import create_model
+from faceyolo.models.network import create_model, rgb_input
 from faceyolo.training.learner import Learner
 from faceyolo.training.meters import EpochMeter, assignment_figures
 
@@ -55,9 +58,9 @@ def batch(targets):
     return torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8), faces
 
 
-def learner_of(path, **options):
+def learner_of(path, refiner=None, **options):
     torch.manual_seed(0)
-    network = create_model(path, nc=2)
+    network = create_model(path, nc=2, refiner=refiner)
     return Learner(network, load_recipe(network.config.recipe).model_copy(update={"clip_norm": 10}), CPU, **options)
 
 
@@ -82,7 +85,7 @@ def test_no_tensor_is_made_without_a_device(tiny, kind, batch):
 
 @pytest.mark.parametrize(("kind", "waits"), [("scratch", 1), ("fast", 2)])
 def test_a_step_waits_for_the_device_only_to_count_its_matches(tiny, kind, waits, batch):
-    learner, meter, counts = learner_of(tiny[kind]), EpochMeter(CPU), Counter()
+    learner, meter, counts = learner_of(tiny[kind], refiner=[8, 8]), EpochMeter(CPU), Counter()
     step(learner, batch)  # the first one builds tables and the optimisers' state
     with HostReads(counts), OperatorWaits(counts):
         meter.add(step(learner, batch), batch[1])
@@ -96,6 +99,22 @@ def test_mixed_precision_keeps_outputs_and_losses_in_float32(tiny, kind, batch, 
     mixed.network.register_forward_hook(lambda _, __, predictions: seen.append(predictions.box_codes.dtype))
     torch.testing.assert_close(step(mixed, batch).terms, step(exact, batch).terms, rtol=0.03, atol=0)
     assert seen == [precision, torch.float32]
+
+
+def test_gpu_check_compares_steps_on_the_same_patches(tiny, batch, root):
+    take_step = runpy.run_path(root / "utils/gpu_check.py")["take_step"]
+    learners = [learner_of(tiny["fast"], refiner=[8, 8]) for _ in range(2)]
+    first, second = (take_step(learner, SimpleNamespace(images=batch[0], targets=batch[1])) for learner in learners)
+    assert first.loss == second.loss and torch.equal(first.gradient, second.gradient)
+
+
+def test_patches_are_drawn_by_the_generator_that_the_trainer_seeds(batch):
+    torch.manual_seed(1)
+    cut_patches(rgb_input(batch[0]), batch[1], 6)
+    wanted = torch.get_rng_state()
+    torch.manual_seed(1)
+    cut_patches(rgb_input(batch[0].to("meta")), batch[1].to("meta"), 6)
+    assert torch.equal(torch.get_rng_state(), wanted)
 
 
 @pytest.mark.parametrize("overflowing", range(2))
