@@ -36,8 +36,7 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
         config = config.updated(anchors=start.config.anchors)
     fitted = _fitted_to(dataset, config, start)
     recipe = load_recipe(settings.hyp or config.recipe)
-    largest_face = apply_overrides(settings.set, fitted, recipe)[0].largest_face
-    config, recipe = apply_overrides(settings.set, fitted, _without_large_crops(recipe, largest_face))
+    config, recipe = apply_overrides(settings.set, fitted, _without_large_crops(recipe, fitted, settings))
     settings.refuse_idle_keys(recipe.sampler)
     if config.class_names != dataset.names or config.landmarks not in (0, fitted.landmarks):
         raise InputError("the classes and the landmark count follow the data; --set can only give landmarks=0")
@@ -90,12 +89,14 @@ def _fitted_to(dataset: Dataset, config: ModelConfig, start: Network | None) -> 
     return config.updated(nc=len(names), names=names, landmarks=landmarks, flip_idx=flip_idx, single_class_score=False)
 
 
-def _without_large_crops(recipe: Recipe, largest_face: int | None) -> Recipe:
+def _without_large_crops(recipe: Recipe, config: ModelConfig, settings: Settings) -> Recipe:
     """A model that leaves large faces to a reduced copy learns more from the same pixels in smaller crops."""
-    if not largest_face or recipe.sampler != "crops":
+    config, asked = apply_overrides(settings.set, config, recipe)
+    if not (largest_face := config.largest_face) or asked.sampler != "crops":
         return recipe
-    snug = min(max(round(recipe.sheet_size / largest_face), 1), MAX_SHEET_GRID)
-    grids = [grid if recipe.sheet_size / grid <= 2 * largest_face else snug for grid in recipe.sheet_grids]
+    side = min(asked.sheet_size, settings.img_size[0] if settings.img_size else asked.img_size)
+    snug = min(max(round(side / largest_face), 1), MAX_SHEET_GRID)
+    grids = [grid if side / grid <= 2 * largest_face else snug for grid in recipe.sheet_grids]
     return recipe.model_copy(update={"sheet_grids": grids, "closeup_every": 0})
 
 
