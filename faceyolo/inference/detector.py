@@ -186,8 +186,9 @@ class FaceDetector:
         canvas = letterbox.apply(image)
         faces = self.backend.candidates(canvas, self.conf, one_core)
         if (limit := info.largest_face) and info.reduces_itself:
-            large = postprocess.between(faces, limit, math.inf)
-            faces = postprocess.join([postprocess.small_faces(faces, large, limit), large])
+            for bound in (REDUCTION * limit, limit):  # where one copy's faces end and the next one's begin
+                large = postprocess.between(faces, bound, math.inf)
+                faces = postprocess.join([postprocess.small_faces(faces, large, bound), large])
         elif reduce and limit and max(letterbox.resized) > limit:
             left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
             reduced_side = max(right - left, bottom - top) // REDUCTION
