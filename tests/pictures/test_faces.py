@@ -108,6 +108,15 @@ def test_blur_keeps_nothing_but_sixteen_mean_colours():
     assert np.array_equal(blurred, NOISE)
 
 
+def test_blur_keeps_as_little_of_a_small_face():
+    box = np.array([[60.0, 60, 80, 80]])  # with its margin, cells of 7 pixels from (56, 56)
+    rearranged = NOISE.copy()
+    rearranged[63:70, 63:70] = NOISE[63:70, 63:70][::-1, ::-1]
+    blurred = blur_boxes(NOISE, box)
+    assert np.array_equal(blurred, blur_boxes(rearranged, box))
+    assert np.abs(np.diff(blurred[56:84, 56:84].astype(int), axis=1)).max() < 10
+
+
 def test_blur_hides_tiny_faces_and_those_on_the_border():
     blurred = blur_boxes(NOISE, np.array([[100, 100, 103, 103], [-20, -20, 30, 30], [400, 400, 500, 500.0]]))
     assert np.ptp(blurred[100:103, 100:103], axis=(0, 1)).max() == 0 and blurred[:30, :30].std() < 15
