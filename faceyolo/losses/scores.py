@@ -10,6 +10,9 @@ from faceyolo.losses.averages import Average
 from faceyolo.losses.targets import TargetRows
 from faceyolo.losses.term import DenseClassTerm, MatchedClassTerm, ObjectnessTerm
 
+UNIT_WEIGHT_SIDE = 16  # pixels
+RELATIVE_SIDES = (0.6, 4.0)
+
 
 class Objectness(ObjectnessTerm):
     """Cross-entropy on every prior, against the overlap that its box achieves."""
@@ -62,12 +65,18 @@ class QualityFocal(DenseClassTerm):
     name = "quality_focal"
     beta: NonNegativeFloat = 2.0
     """How strongly; 0 leaves plain cross-entropy."""
+    size_power: NonNegativeFloat = 0.0
+    """Positives weigh their face's longer side to this power, so that crowds of tiny faces do not outvote the rest."""
 
     def __call__(self, rows: TargetRows, average: Average) -> Tensor:
         logits, wanted = rows.predictions.class_logits, rows.per_class(rows.iou())
         losses = cross_entropy(logits, wanted)
         if self.beta:
             losses = losses * (logits.sigmoid() - wanted).abs().clamp(min=1e-12) ** self.beta
+        if self.size_power:
+            sides = (rows.boxes[:, 2:] - rows.boxes[:, :2]).amax(1)
+            weights = rows.per_class((sides / UNIT_WEIGHT_SIDE).clamp(*RELATIVE_SIDES) ** self.size_power)
+            losses = losses * torch.where(weights > 0, weights, 1)
         return average.over_priors(losses.sum(-1))
 
 

@@ -4,7 +4,7 @@ from faceyolo.assigners.base import Assigner
 from faceyolo.config.model import Choice
 
 
-@pytest.mark.parametrize("rule", ["poto", "quality_atss", "task_aligned"])
+@pytest.mark.parametrize("rule", ["hungarian", "poto", "quality_atss", "task_aligned"])
 @pytest.mark.parametrize(("side", "finest"), [(12, 4), (40, 16), (250, 16)])
 def test_a_face_stays_off_levels_that_are_too_fine(rule, side, finest, grid, faces):
     predictions = grid([4, 16], 256)

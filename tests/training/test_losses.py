@@ -138,6 +138,8 @@ def test_quality_focal_loss(targets):
     assert value(QualityFocal(), rows) == pytest.approx(LN2 * (9 * 0.5**2 + 0.25**2) / 2)
     assert value(QualityFocal(beta=1), rows) == pytest.approx(LN2 * (9 * 0.5 + 0.25) / 2)
     assert value(QualityFocal(beta=0), rows) == pytest.approx(LN2 * 10 / 2)
+    # Both faces are under 0.6 × 16 px, so the two positives weigh 0.6 and the background is unchanged.
+    assert value(QualityFocal(beta=0, size_power=1), rows) == pytest.approx(LN2 * (8 + 2 * 0.6) / 2)
 
 
 def test_focal_loss_is_torchvisions():
