@@ -78,7 +78,7 @@ RULES = {
     "yolov2": ["assigner=yolov2"],
     "yolov3": ["assigner=yolov3"],
     "yolov4": ["assigner={type: yolov3, shape_iou: 0.213}"],
-    "hungarian": [f"assigner={{type: hungarian, {LARGEST}}}", "nms=false"],
+    "hungarian": [f"assigner={{type: hungarian, class_cost: 10, {LARGEST}}}", "nms=false"],
 }
 
 
