@@ -60,6 +60,8 @@ class _CommonKeys(Schema):
     hsv_s: Fraction = 0.7
     hsv_v: Fraction = 0.4
     grey_share: Fraction = 0.0
+    haze: Fraction = 0.0
+    """The most that a sample fades towards a random colour; most fade far less."""
     degrees: float = Field(0.0, ge=0, le=180)
     fliplr: Fraction = 0.5
     flipud: Fraction = 0.0
@@ -98,6 +100,8 @@ class _CropKeys(Schema):
     """Only crops around a face of this many pixels are tilted."""
     smallest_face: NonNegativeFloat = 4.0
     """In pixels; smaller faces are ignored."""
+    framed_share: Fraction = 0.0
+    """Of crops around larger faces, those cut down to the face on grey, as a close-up's reduced copy is."""
     closeup_every: NonNegativeInt = 8
     """One step in this many has full-size sheets, half of which one face fills; 0 for never."""
 

@@ -89,4 +89,7 @@ def recolour_to_rgb(canvas: np.ndarray, recipe: Recipe, rng: np.random.Generator
     if rng.random() < recipe.grey_share:
         saturation = -1
     matrix = (1 + value) * ((1 + saturation) * rotation - saturation * _LUMA_BGR)
+    if recipe.haze:
+        faded = recipe.haze * rng.random() ** 4
+        matrix = np.c_[(1 - faded) * matrix, faded * (rng.uniform(0, 200) + rng.uniform(0, 55, 3))]
     cv2.transform(canvas, matrix[::-1], canvas)

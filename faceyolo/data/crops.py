@@ -14,10 +14,13 @@ from faceyolo.data import augment
 from faceyolo.data.augment import shift, stretch, turn
 from faceyolo.data.records import Annotations
 from faceyolo.data.sampler import Sampler
+from faceyolo.geometry import GREY
 
 CLOSEUP_FACE_RANGE = (0.4, 1.0)  # in sheet sides
 CLOSEUP_MAX_ZOOM = 6.0
 CLOSEUP_COMPANION_GRID = 4  # beside a close-up, so that BatchNorm sees ordinary crops too
+FRAMED_FACE_RANGE = (0.6, 1.05)  # in sides of the frame
+SMALLEST_FRAMED_FACE = 24
 IGNORED_REMAINDER = (0.1, 0.45)  # a cut face with less of its area is background, with more a face
 EDGE_SHARE = 0.1  # of crops that may run off their picture, as the letterbox does at test time
 
@@ -60,22 +63,30 @@ class CropSampler(Sampler):
         self, sheet: np.ndarray, region: tuple[int, int, int, int], closeup: bool, rng: np.random.Generator
     ) -> Annotations:
         recipe, (left, top, right, bottom) = self.recipe, region
-        side = right - left
+        side = room = right - left
         around_face = closeup or rng.random() >= recipe.background_share
         face_range = CLOSEUP_FACE_RANGE if closeup else recipe.crop_face_range
         face_size = side * _log_uniform(*face_range, rng) if around_face else 0
-        index, zoom, center = self._view_of_face(face_size, side, closeup, rng) if around_face else self._any_view(rng)
+        if recipe.framed_share and face_size >= SMALLEST_FRAMED_FACE and rng.random() < recipe.framed_share:
+            room = min(round(face_size / rng.uniform(*FRAMED_FACE_RANGE)), side)
+        most_zoom = CLOSEUP_MAX_ZOOM if closeup else recipe.crop_zoom[1]
+        index, zoom, center = self._view_of_face(face_size, room, most_zoom, rng) if face_size else self._any_view(rng)
         source = self.source(index)
         if rng.random() >= EDGE_SHARE:
             size = np.array([source.width, source.height])
-            margin = np.minimum(side / zoom, size) / 2
+            margin = np.minimum(room / zoom, size) / 2
             center = np.minimum(np.maximum(center, margin), size - margin)
+        if room < side:
+            sheet[top:bottom, left:right] = GREY
+            inset = (side - room) // 2
+            region = left, top, right, bottom = left + inset, top + inset, right - inset, bottom - inset
 
         tilted = rng.random() < recipe.tilt_share and face_size >= recipe.tilt_from
         degrees = recipe.tilt_degrees if tilted else recipe.degrees
         aspect = math.exp(rng.uniform(-0.06, 0.06))
         pose = turn(rng.uniform(-degrees, degrees)) @ stretch(zoom * aspect, zoom / aspect)
-        matrix = shift(side / 2, (bottom - top) / 2) @ augment.random_flips(recipe, rng) @ pose @ shift(*-center)
+        matrix = shift((right - left) / 2, (bottom - top) / 2) @ augment.random_flips(recipe, rng) @ pose
+        matrix = matrix @ shift(*-center)
         tile = sheet[top:bottom, left:right]
         augment.paint(tile, source.pixels, matrix @ source.from_pixels)
         augment.recolour_to_rgb(tile, recipe, rng)
@@ -87,10 +98,13 @@ class CropSampler(Sampler):
         return faces[remaining > IGNORED_REMAINDER[0]]
 
     def _view_of_face(
-        self, wanted: float, side: int, closeup: bool, rng: np.random.Generator
+        self, wanted: float, room: int, most: float, rng: np.random.Generator
     ) -> tuple[int, float, np.ndarray]:
-        """Draw a face that a natural zoom brings to the wanted size. Returns image, zoom and the crop's centre."""
-        least, most = self.recipe.crop_zoom[0], CLOSEUP_MAX_ZOOM if closeup else self.recipe.crop_zoom[1]
+        """Draw a face that a zoom of up to `most` brings to the wanted size.
+
+        Returns the image, the zoom and the centre of a crop of `room` pixels that holds the face.
+        """
+        least = self.recipe.crop_zoom[0]
         low, high = self.face_sizes.searchsorted(np.array([wanted / most, wanted / least]))
         if low >= high:  # the data set has no such face, so take any at a natural zoom
             low, high = 0, len(self.face_sizes)
@@ -98,7 +112,7 @@ class CropSampler(Sampler):
         face = min(int(self.weight_below.searchsorted(weight, side="right")), high) - 1
         index, box = int(self.face_images[face]), self.face_boxes[face]
         zoom = min(max(wanted / self.face_sizes[face], least), most) * self.test_scales[index]
-        slack = np.maximum(side / zoom - 0.8 * (box[2:] - box[:2]), 0) / 2
+        slack = np.maximum(room / zoom - 0.8 * (box[2:] - box[:2]), 0) / 2
         return index, zoom, (box[:2] + box[2:]) / 2 + slack * rng.uniform(-1, 1, 2)
 
     def _any_view(self, rng: np.random.Generator) -> tuple[int, float, np.ndarray]:

@@ -31,6 +31,7 @@ MAX_IMG_SIZE = 16_384
 MIN_TILE = 128
 MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
 MAX_TILES_AT_ONCE = 8  # one a core is quicker than sharing each, but each holds its own memory
+LAST_COPY = 0.7  # of `largest_face`: a close-up is reduced no further, since it would lose detail for nothing
 AUGMENT_VIEWS = ((1.0, False), (0.83, True), (0.67, False))  # scale, mirrored
 
 
@@ -191,8 +192,9 @@ class FaceDetector:
                 faces = postprocess.join([postprocess.small_faces(faces, large, bound), large])
         elif reduce and limit and max(letterbox.resized) > limit:
             left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
-            reduced_side = max(right - left, bottom - top) // REDUCTION
-            least = postprocess.SCALE_OVERLAP * limit / REDUCTION
+            side = max(right - left, bottom - top)
+            reduced_side = max(side // REDUCTION, round(LAST_COPY * limit))
+            least = postprocess.SCALE_OVERLAP * limit * reduced_side / side
             large = self._find(canvas[top:bottom, left:right], reduced_side, least, one_core=one_core)
             large = postprocess.shift(large, left, top)
             faces = postprocess.join([postprocess.small_faces(faces, large, limit), large])
