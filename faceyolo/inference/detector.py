@@ -32,6 +32,7 @@ MIN_TILE = 128
 MAX_TILE = 2048  # also the longest side that a network is ever given, which bounds its memory
 MAX_TILES_AT_ONCE = 8  # one a core is quicker than sharing each, but each holds its own memory
 LAST_COPY = 0.7  # of `largest_face`: a close-up is reduced no further, since it would lose detail for nothing
+NO_ROOM_FOR_LARGER = (1.5, 1.1)  # a picture's width and height in `largest_face`; faces are taller than wide
 AUGMENT_VIEWS = ((1.0, False), (0.83, True), (0.67, False))  # scale, mirrored
 
 
@@ -190,7 +191,7 @@ class FaceDetector:
             for bound in (REDUCTION * limit, limit):  # where one copy's faces end and the next one's begin
                 large = postprocess.between(faces, bound, math.inf)
                 faces = postprocess.join([postprocess.small_faces(faces, large, bound), large])
-        elif reduce and limit and max(letterbox.resized) > limit:
+        elif reduce and limit and (np.divide(letterbox.resized, limit) > NO_ROOM_FOR_LARGER).any():
             left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
             side = max(right - left, bottom - top)
             reduced_side = max(side // REDUCTION, round(LAST_COPY * limit))

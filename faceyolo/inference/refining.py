@@ -9,7 +9,7 @@ from faceyolo.faces import Faces
 from faceyolo.geometry import PATCH_FACES
 from faceyolo.inference.backend import Backend
 
-SMALLEST_FACE = 24  # pixels of the picture; a smaller face has no detail that the head has missed
+SMALLEST_FACE = 16  # pixels of the picture; smaller faces have little to place points on, and come in crowds
 LOWEST_CONF = 0.5  # of the model's own threshold, so that scoring at a low one pays for few patches
 PATCHES_AT_ONCE = 64
 

@@ -70,7 +70,7 @@ def test_detection_maps_points_back_and_skips_small_or_weak_faces():
         def refine(self, patches, one_core):
             return dot_positions(patches[..., 0].astype(float))[:, None]
 
-    boxes = np.array([[20, 24, 68, 72], [-10, 30, 60, 100], [26, 48, 42, 64], [20, 24, 68, 72]], np.float32)
+    boxes = np.array([[20, 24, 68, 72], [-10, 30, 60, 100], [28, 50, 40, 62], [20, 24, 68, 72]], np.float32)
     faces = Faces(boxes, np.float32([0.9, 0.9, 0.9, 0.1]), np.zeros((4, 1, 2), np.float32), np.zeros(4, int))
     found = refining.refined(faces, dotted_batch()[0][0].numpy(), DotFinder(), one_core=True)
     np.testing.assert_allclose(found.landmarks[:, 0], [[34.5, 56.5], [34.5, 56.5], [0, 0], [0, 0]], atol=0.15)

@@ -103,6 +103,22 @@ def test_a_graph_that_reduces_itself_loses_the_parts_found_in_each_copy(untraine
     assert detector(np.zeros((640, 640, 3), np.uint8)).boxes.tolist() == boxes[[0, 3]].tolist()
 
 
+@pytest.mark.parametrize(
+    ("size", "img_size", "canvases"),
+    [
+        ((480, 640), 640, [(480, 640), (128, 160)]),
+        ((640, 480), 640, [(640, 480), (160, 128), (96, 64)]),
+        ((64, 1280), 0, [(64, 1280), (32, 320), (32, 96)]),
+        ((96, 128), 0, [(96, 128)]),
+    ],
+)
+def test_copies_are_searched_while_a_larger_face_would_fit(untrained, size, img_size, canvases):
+    network, seen = untrained(largest_face=112), []
+    network.register_forward_pre_hook(lambda _, inputs: seen.append(tuple(inputs[0].shape[2:])))
+    FaceDetector(network, img_size)(np.zeros((*size, 3), np.uint8))
+    assert seen == canvases
+
+
 def test_a_fixed_input_size_is_kept(untrained, photo):
     network, shapes = untrained(input_size=128, largest_face=None), []
     network.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))

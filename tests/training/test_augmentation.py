@@ -93,8 +93,10 @@ def test_mosaic_landmarks_stay_on_their_marks(marked, changes):
         assert_landmarks_on_marks(picture, points)
 
 
-def test_crop_landmarks_stay_on_their_marks(marked):
+@pytest.mark.parametrize("framed_share", [0, 1])
+def test_crop_landmarks_stay_on_their_marks(marked, framed_share):
     changes = {"img_size": 160, "sheet_size": 160, "sheet_grids": [1, 2], "flipud": 0.5, "tilt_share": 0.5}
+    changes["framed_share"] = framed_share
     sampler = CropSampler(marked, Recipe(batch_size=4, **NO_COLOUR, **changes), stride=16, flip_order=FLIP_ORDER)
     for picture, _, points in whole_faces(sampler, 10):
         assert_landmarks_on_marks(picture, points)
@@ -146,6 +148,25 @@ def test_clipping_hides_landmarks_outside_but_not_at_zero():
     faces, shares = augment.clip_faces(faces_of([[-10, 0, 10, 20]], [[[-1, 5], [0, 0], [5, 5]]]), (0, 0, 64, 64))
     assert (faces.boxes.tolist(), shares.tolist()) == ([[0, 0, 10, 20]], [0.5])
     assert faces.visible.tolist() == [[False, True, True]]
+
+
+def test_a_framed_crop_is_its_face_on_grey(marked):
+    changes = {"sheet_size": 160, "sheet_grids": [1], "crop_face_range": (0.4, 0.4), "closeup_every": 0}
+    recipe = Recipe(batch_size=4, img_size=160, framed_share=1, background_share=0, **changes)
+    sheets, labels = CropSampler(marked, recipe, stride=16, flip_order=FLIP_ORDER).compose(0, np.random.default_rng(0))
+    outside = np.ones((160, 160), bool)
+    outside[26:134, 26:134] = False  # a face of 64 px fills at least 0.6 of its frame
+    assert (sheets[:, outside] == 114).all()
+    assert all(len(faces) == 1 and 26 <= faces.boxes.min() <= faces.boxes.max() <= 134 for faces in labels)
+
+
+def test_haze_lowers_contrast_by_at_most_its_share():
+    contrasts, rng = [], np.random.default_rng(0)
+    for _ in range(100):
+        canvas = np.array([[[0] * 3, [200] * 3]], np.uint8)
+        augment.recolour_to_rgb(canvas, Recipe(**NO_COLOUR, haze=0.5), rng)
+        contrasts.append(int(canvas[0, 1, 0]) - int(canvas[0, 0, 0]))
+    assert 99 <= min(contrasts) < 130 and np.median(contrasts) > 180
 
 
 def test_recolouring_gives_rgb_and_keeps_grey_grey():
