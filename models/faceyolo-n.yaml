@@ -3,7 +3,7 @@ nc: 1
 landmarks: 5
 activation: relu
 recipe: hyp.fast
-conf: 0.55
+conf: 0.6
 iou: 0.4
 largest_face: 112
 refiner: [16, 32, 64, 96]
