@@ -12,6 +12,7 @@ import numpy as np
 
 GREY = 114
 PATCH_FACES = 1.5  # the side of the landmark refiner's patch, in face sizes
+PATCH_OVERSAMPLING = 2  # a patch is sampled this much finer and averaged, in training and detection alike
 
 
 def round_up(side: int, multiple: int) -> int:

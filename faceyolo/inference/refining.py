@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from faceyolo.faces import Faces
-from faceyolo.geometry import PATCH_FACES
+from faceyolo.geometry import PATCH_FACES, PATCH_OVERSAMPLING
 from faceyolo.inference.backend import Backend
 
 SMALLEST_FACE = 16  # pixels of the picture; smaller faces have little to place points on, and come in crowds
@@ -29,12 +29,13 @@ def refined(faces: Faces, image: np.ndarray, backend: Backend, one_core: bool) -
 
 
 def cut_patches(image: np.ndarray, centers: np.ndarray, reaches: np.ndarray, side: int) -> np.ndarray:
-    """[N, side, side, 3] squares, sampled at twice the size and averaged, as in training."""
-    patches, fine = np.empty((len(centers), side, side, 3), np.uint8), (2 * side, 2 * side)
+    """[N, side, side, 3] squares, each reaching as far from its centre as `reaches` says."""
+    patches, fine = np.empty((len(centers), side, side, 3), np.uint8), PATCH_OVERSAMPLING * side
     for patch, (x, y), reach in zip(patches, centers.tolist(), reaches.tolist(), strict=True):
-        step = reach / side
+        step = 2 * reach / fine
         first = step / 2 - reach - 0.5  # from the centre to the first sample, with OpenCV's pixel centres
         matrix = np.array([[step, 0, x + first], [0, step, y + first]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.resize(cv2.warpAffine(image, matrix, fine, None, flags, cv2.BORDER_REPLICATE), (side, side), patch)
+        samples = cv2.warpAffine(image, matrix, (fine, fine), None, flags, cv2.BORDER_REPLICATE)
+        cv2.resize(samples, (side, side), patch)
     return patches

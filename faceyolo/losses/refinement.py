@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample
 
 from faceyolo.boxes import area
-from faceyolo.geometry import PATCH_FACES
+from faceyolo.geometry import PATCH_FACES, PATCH_OVERSAMPLING
 from faceyolo.losses.averages import shared_count
 from faceyolo.structures import Targets
 
@@ -16,7 +16,6 @@ PATCHES_PER_IMAGE = 4
 FULL_WEIGHT_SIZE = 32  # pixels; smaller faces are drawn far less often, since their labels are coarse
 SIZE_JITTER, CENTER_JITTER = 0.08, 0.05  # in face sizes, about as far as a detected box is off
 DEGREES, TILT_DEGREES, TILT_SHARE = 10, 50, 0.15
-OVERSAMPLING = 2
 
 
 class Patches(NamedTuple):
@@ -53,7 +52,7 @@ def cut_patches(images: Tensor, targets: Targets, side: int) -> Patches:
     rotations = torch.stack([angles.cos(), angles.sin(), -angles.sin(), angles.cos()], 1).view(-1, 2, 2)
     points = (targets.landmarks[faces] - centers[:, None]) @ rotations.mT / reaches[:, None, None]
 
-    fine = OVERSAMPLING * side
+    fine = PATCH_OVERSAMPLING * side
     steps = (2 * torch.arange(fine, device=device) + 1) / fine - 1
     axes = rotations * reaches[:, None, None]
     x, y = (
@@ -64,6 +63,6 @@ def cut_patches(images: Tensor, targets: Targets, side: int) -> Patches:
     y = y.clamp(0.5, height - 0.5) + height * targets.images[faces, None, None]
     grid = torch.stack([x * (2 / width) - 1, y * (2 / (batch * height)) - 1], -1).view(1, -1, fine, 2)
     tall = images.transpose(0, 1).reshape(1, 3, -1, width)
-    pixels = avg_pool2d(grid_sample(tall, grid, padding_mode="border", align_corners=False), OVERSAMPLING)
+    pixels = avg_pool2d(grid_sample(tall, grid, padding_mode="border", align_corners=False), PATCH_OVERSAMPLING)
     pixels = pixels.view(3, count, side, side).transpose(0, 1).contiguous(memory_format=torch.channels_last)
     return Patches(pixels, points, targets.visible[faces])
