@@ -12,7 +12,7 @@ import numpy as np
 
 from faceyolo.data import augment
 from faceyolo.data.augment import shift, stretch, turn
-from faceyolo.data.records import Annotations
+from faceyolo.data.records import Annotations, all_faces
 from faceyolo.data.sampler import Sampler
 from faceyolo.geometry import GREY
 
@@ -33,12 +33,11 @@ class CropSampler(Sampler):
         self.test_scales = np.array([recipe.img_size / max(image.width, image.height) for image in self.images])
 
         # All faces, sorted by their size at test time, so that those of a wanted size are one slice.
-        boxes = [image.faces.boxes[~image.faces.ignored] for image in self.images]
-        counts = np.array([len(faces) for faces in boxes])
-        owners, joined = np.repeat(np.arange(len(boxes)), counts), np.concatenate(boxes)
-        sizes = (joined[:, 2:] - joined[:, :2]).max(1) * self.test_scales[owners]
+        faces, owners = all_faces(self.images)
+        boxes, counts = faces.boxes, np.bincount(owners)
+        sizes = (boxes[:, 2:] - boxes[:, :2]).max(1) * self.test_scales[owners]
         order = sizes.argsort(kind="stable")
-        self.face_boxes, self.face_images, self.face_sizes = joined[order], owners[order], sizes[order]
+        self.face_boxes, self.face_images, self.face_sizes = boxes[order], owners[order], sizes[order]
         self.weight_below = np.append(0, np.cumsum(counts[self.face_images] ** (recipe.crowd_power - 1.0)))
 
     def compose(self, step: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Annotations]]:
