@@ -60,8 +60,8 @@ def run(args: argparse.Namespace) -> None:
         exporting.save(exact, target)
         print(f"Wrote {target}, which equals PyTorch on a photo")
         return
-    paths = exporting.calibration_paths(dataset)
-    exporting.save(exporting.to_int8(converted, paths, shape, args.fast), target)
+    images = exporting.calibration_images(dataset)
+    exporting.save(exporting.to_int8(converted, network, images, shape, args.fast), target)
     print(f"Wrote {target}, calibrated on training images", flush=True)
     _report_cost(exact, target, dataset, max(shape[1:]))
 

@@ -3,30 +3,34 @@
 import io
 import warnings
 from base64 import b64encode
+from collections.abc import Iterable
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
+from torch import nn
 
-from faceyolo.geometry import Letterbox, resize
+from faceyolo.geometry import Letterbox
 from faceyolo.images import read_image
 from faceyolo.inference.backend import ConversionError
 from faceyolo.inference.graphs import FastGraph, RefinerGraph, RowsGraph, SparseGraph
 from faceyolo.inference.onnx_backend import METADATA_KEY, REFINER_KEY, metadata_text, open_session
 from faceyolo.inference.torch_backend import describe, network_input
+from faceyolo.inference.tuning import tune_refiner
 from faceyolo.models.fuse import fuse
 from faceyolo.models.heads.face import FaceHead
 from faceyolo.models.network import Network
-from faceyolo.models.refiner import Refiner
 
 OPSET = 18
 TOLERANCE = 1e-3  # of the largest value in each column
+
+Graph = FastGraph | RowsGraph | RefinerGraph
+Example = tuple[torch.Tensor, ...]
 
 
 def portrait() -> np.ndarray:
@@ -43,7 +47,7 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
     """
     graph = (FastGraph if fast else RowsGraph)(fuse(network)).eval()
     exported = SparseGraph(graph.network).eval() if fast and type(network.head) is FaceHead else graph
-    info, stride, refiner = describe(network), network.stride, graph.network.refiner
+    info, stride = describe(network), network.stride
     info = replace(info, reduces_itself=isinstance(graph, RowsGraph) and bool(graph.limit))
     axes = {} if shape or fast else {0: "batch"}
     traced: tuple[int, ...]
@@ -57,36 +61,38 @@ def convert(network: Network, fast: bool = False, shape: tuple[int, int, int] | 
         traced = (1 if fast else 2, *(info.input_size or (2 * stride, 3 * stride)))
         checked = (1 if fast else 3, *(info.input_size or (5 * stride, 4 * stride)))
 
+    model = _converted(exported, graph, _example(traced, fast), _example(checked, fast), axes)
+    extra = {REFINER_KEY: refiner_text(network)} if info.patch_side else {}
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata_text(info)} | extra)
+    return model
+
+
+def refiner_text(network: Network, calibration: Iterable[np.ndarray] | None = None) -> str:
+    """The network's refiner as a file's metadata holds it; in int8, if given batches of patches to calibrate on."""
+    assert network.refiner
+    refiner = fuse(network.refiner)
+    traced, checked = (_example((batch, refiner.side, refiner.side), fast=False) for batch in (2, 3))
+    model = _converted(RefinerGraph(refiner).eval(), refiner, traced, checked, {0: "batch"})
+    return b64encode(tune_refiner(model, refiner.side, calibration).SerializeToString()).decode()
+
+
+def _converted(
+    graph: Graph, reference: nn.Module, traced: Example, checked: Example, axes: dict[int, str]
+) -> onnx.ModelProto:
     # Tracing takes a thirtieth of torch.export's time, but is deprecated and cannot follow every layer.
     for exporter in (_trace, _export):
         try:
             with warnings.catch_warnings(action="ignore"):
-                model = _simplified(exporter(exported, _example(traced, fast), axes))
-            _check(model, graph, _example(checked, fast))
-            extra = {REFINER_KEY: _refiner_text(refiner)} if refiner and info.patch_side else {}
+                model = _simplified(exporter(graph, traced, axes))
+            _check(model, reference, checked)
         except Exception as error:  # neither exporter has an error type of its own
             reason = str(error).strip().partition("\n")[0]
         else:
-            onnx.helper.set_model_props(model, {METADATA_KEY: metadata_text(info)} | extra)
             return model
     raise ConversionError(f"cannot convert the network to ONNX: {reason}")
 
 
-@torch.no_grad()
-def _refiner_text(refiner: Refiner) -> str:
-    graph, file, photo = RefinerGraph(refiner).eval(), io.BytesIO(), resize(portrait(), (refiner.side, refiner.side))
-    patches = np.stack([photo, photo[::-1], photo[:, ::-1]])
-    with warnings.catch_warnings(action="ignore"):
-        names: dict[str, Any] = {"input_names": ["patches"], "dynamic_axes": {"patches": {0: "faces"}}}
-        torch.onnx.export(graph, (torch.from_numpy(patches[:2]),), file, opset_version=OPSET, dynamo=False, **names)  # type: ignore[arg-type]
-    model = _simplified(onnx.load_from_string(file.getvalue())).SerializeToString()
-    (points,) = open_session(model, 1).run(None, {"patches": patches})
-    if not np.allclose(points, graph(torch.from_numpy(patches)), atol=TOLERANCE):
-        raise ConversionError("its landmark refiner differs from PyTorch on a photo")
-    return b64encode(model).decode()
-
-
-def _example(shape: tuple[int, ...], fast: bool) -> tuple[torch.Tensor, ...]:
+def _example(shape: tuple[int, ...], fast: bool) -> Example:
     batch, height, width = shape
     photo = portrait()
     canvas = Letterbox.into((photo.shape[1], photo.shape[0]), (width, height)).apply(photo)
@@ -95,9 +101,9 @@ def _example(shape: tuple[int, ...], fast: bool) -> tuple[torch.Tensor, ...]:
     return (images, torch.tensor(-1.0)) if fast else (images,)
 
 
-def _trace(graph: FastGraph | RowsGraph, example: tuple[torch.Tensor, ...], axes: dict[int, str]) -> onnx.ModelProto:
+def _trace(graph: Graph, example: Example, axes: dict[int, str]) -> onnx.ModelProto:
     file = io.BytesIO()
-    output_axes = {0: "faces"} if isinstance(graph, FastGraph) else {0: "batch", 1: "priors"} if axes else {}
+    output_axes = ({0: "batch", 1: "priors"} if axes else {}) if isinstance(graph, RowsGraph) else {0: "faces"}
     torch.onnx.export(
         graph,
         example,
@@ -111,7 +117,7 @@ def _trace(graph: FastGraph | RowsGraph, example: tuple[torch.Tensor, ...], axes
     return onnx.load_from_string(file.getvalue())
 
 
-def _export(graph: FastGraph | RowsGraph, example: tuple[torch.Tensor, ...], axes: dict[int, str]) -> onnx.ModelProto:
+def _export(graph: Graph, example: Example, axes: dict[int, str]) -> onnx.ModelProto:
     program = torch.onnx.export(
         graph,
         example,
@@ -144,11 +150,11 @@ def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 @torch.no_grad()
-def _check(model: onnx.ModelProto, graph: FastGraph | RowsGraph, example: tuple[torch.Tensor, ...]) -> None:
-    feeds = {name: tensor.numpy() for name, tensor in zip(graph.inputs, example, strict=True)}
-    outputs, expected = open_session(model.SerializeToString(), 1).run(None, feeds), graph(*example)
+def _check(model: onnx.ModelProto, reference: nn.Module, example: Example) -> None:
+    feeds = {source.name: tensor.numpy() for source, tensor in zip(model.graph.input, example, strict=True)}
+    outputs, expected = open_session(model.SerializeToString(), 1).run(None, feeds), reference(*example)
     # Labels are left out, since rounding may break a tie between classes either way.
-    pairs = [(outputs[0], expected)] if isinstance(graph, RowsGraph) else zip(outputs[1:], expected[1:], strict=True)
+    pairs = zip(outputs[1:], expected[1:], strict=True) if len(outputs) > 1 else [(outputs[0], expected)]
     for found, wanted in pairs:
         if found.shape != wanted.shape:
             raise ConversionError(f"it gives shape {list(found.shape)} where PyTorch gives {list(wanted.shape)}")

@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from tqdm import tqdm
 
-from faceyolo.data.records import Dataset
+from faceyolo.data.records import Dataset, LabelledImage
 from faceyolo.errors import InputError
 from faceyolo.evaluation import SCORING_CONF
 from faceyolo.evaluation.metrics import score_detections
@@ -22,15 +22,18 @@ from faceyolo.files import replacing
 from faceyolo.geometry import Letterbox
 from faceyolo.images import read_image
 from faceyolo.inference.backend import ConversionError
-from faceyolo.inference.conversion import portrait
+from faceyolo.inference.conversion import portrait, refiner_text
 from faceyolo.inference.detector import FaceDetector
-from faceyolo.inference.onnx_backend import METADATA_KEY, OnnxBackend, rows_input
+from faceyolo.inference.onnx_backend import METADATA_KEY, REFINER_KEY, OnnxBackend, rows_input
 from faceyolo.inference.quantisation import quantise
-from faceyolo.inference.torch_backend import TorchBackend
+from faceyolo.inference.refining import cut_patches
+from faceyolo.inference.torch_backend import TorchBackend, describe
 from faceyolo.inference.tuning import tune
 from faceyolo.models.network import Network
 
 CALIBRATION_IMAGES = 128
+CALIBRATION_FACES = 16  # of each image, for the refiner
+FEWEST_PATCHES = 32  # with fewer, its ranges would clip other faces, so it stays float32
 
 
 def check_target(target: Path, weights: Path, fast: bool) -> None:
@@ -66,36 +69,52 @@ def checked_fast(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
     return tuned
 
 
-def calibration_paths(dataset: Dataset) -> list[Path]:
+def calibration_images(dataset: Dataset) -> list[LabelledImage]:
     """Evenly spaced training images, none of which is also a validation image."""
     held_out = {image.path for image in dataset.val}
-    paths = [image.path for image in dataset.train if image.path not in held_out]
-    if not paths:
+    images = [image for image in dataset.train if image.path not in held_out]
+    if not images:
         raise InputError("--int8 calibrates on training images, and --data has none apart from its validation images")
-    count = min(len(paths), CALIBRATION_IMAGES)
-    return [paths[index * len(paths) // count] for index in range(count)]
+    count = min(len(images), CALIBRATION_IMAGES)
+    return [images[index * len(images) // count] for index in range(count)]
 
 
-def to_int8(model: onnx.ModelProto, paths: list[Path], shape: tuple[int, int, int], fast: bool) -> onnx.ModelProto:
-    """Quantise what `convert` gave, calibrating on pictures fitted to a batch, height and width."""
+def to_int8(
+    model: onnx.ModelProto, network: Network, images: list[LabelledImage], shape: tuple[int, int, int], fast: bool
+) -> onnx.ModelProto:
+    """Quantise what `convert` made of `network`, calibrating on pictures fitted to a batch, height and width."""
     batch, height, width = shape
+    patch_side, patches = describe(network).patch_side, []
 
     def canvases() -> Iterator[np.ndarray]:
-        readable = 0
-        for path in tqdm(paths, "calibrating", unit="image", disable=None, leave=False):
-            try:
-                image = read_image(path)
-            except InputError as error:
-                tqdm.write(f"not used to calibrate: {error}", file=sys.stderr)
-                continue
-            readable += 1
-            yield Letterbox.into((image.shape[1], image.shape[0]), (width, height)).apply(image)
-        if not readable:
-            raise InputError("none of the training images chosen for calibration can be read")
+        for pixels, boxes in _readable(images):
+            if patch_side and len(boxes):
+                patches.append(cut_patches(pixels, boxes[:CALIBRATION_FACES], patch_side))
+            yield Letterbox.into((pixels.shape[1], pixels.shape[0]), (width, height)).apply(pixels)
 
     if fast:
-        return tune(model, canvases())
-    return quantise(model, ({"input": rows_input(canvas, batch)} for canvas in canvases()), input_step=1 / 255)
+        model = tune(model, canvases())
+    else:
+        model = quantise(model, ({"input": rows_input(canvas, batch)} for canvas in canvases()), input_step=1 / 255)
+    for entry in model.metadata_props:
+        if entry.key == REFINER_KEY and sum(map(len, patches)) >= FEWEST_PATCHES:
+            entry.value = refiner_text(network, patches)
+    return model
+
+
+def _readable(images: list[LabelledImage]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The pixels and the faces' boxes of each picture that can be read."""
+    count = 0
+    for image in tqdm(images, "calibrating", unit="image", disable=None, leave=False):
+        try:
+            pixels = read_image(image.path)
+        except InputError as error:
+            tqdm.write(f"not used to calibrate: {error}", file=sys.stderr)
+            continue
+        count += 1
+        yield pixels, image.faces.boxes[~image.faces.ignored]
+    if not count:
+        raise InputError("none of the training images chosen for calibration can be read")
 
 
 def accuracy(path: Path, dataset: Dataset, img_size: int) -> dict[str, float]:

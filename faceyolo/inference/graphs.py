@@ -5,15 +5,16 @@ from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import avg_pool2d, conv2d, pad
 
 from faceyolo.geometry import GREY
 from faceyolo.inference.postprocess import REDUCTION, SCALE_OVERLAP
 from faceyolo.inference.sparse_head import SparseFaceHead
-from faceyolo.inference.torch_backend import decode_above, network_input
+from faceyolo.inference.torch_backend import decode_above
 from faceyolo.models.heads.base import class_scores, quality_scores, quality_times_class_scores
 from faceyolo.models.heads.face import FaceHead
 from faceyolo.models.network import Network
+from faceyolo.models.refiner import LAST_MAP_SIDE, Refiner
 
 REDUCED_COPIES = 2  # in the rows layout; they reach 16 times `largest_face`
 
@@ -97,11 +98,14 @@ class SparseGraph(FastGraph):
 
 
 class RefinerGraph(nn.Module):
-    """BGR uint8 patches [N, side, side, 3] in, points out."""
+    """Patches in, points out. The last layer runs as a convolution, so that int8 reaches all that come before it."""
 
-    def __init__(self, refiner: nn.Module) -> None:
+    inputs, outputs = ("input",), ("points",)
+
+    def __init__(self, refiner: Refiner) -> None:
         super().__init__()
-        self.refiner = refiner
+        self.trunk, self.bias = refiner.trunk, refiner.points.bias
+        self.kernel = refiner.gain * refiner.points.weight.unflatten(1, (-1, LAST_MAP_SIDE, LAST_MAP_SIDE))
 
     def forward(self, patches: Tensor) -> Tensor:
-        return self.refiner(network_input(patches))
+        return conv2d(self.trunk(patches), self.kernel, self.bias).reshape(-1, len(self.kernel) // 2, 2)

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
-from onnxruntime.quantization.quant_utils import add_pre_process_metadata
+from onnxruntime.quantization import CalibrationDataReader, QDQQuantizer, QuantType, create_calibrator
+from onnxruntime.quantization.calibrate import TensorData, TensorsData
 
 QUANTISED_OPERATORS = ["Conv", "Relu", "LeakyRelu", "Sigmoid", "Mul", "Add", "Resize", "Concat", "Split", "MaxPool"]
 TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
@@ -71,18 +71,48 @@ def quantise(model: onnx.ModelProto, feeds: Iterable[dict[str, np.ndarray]], inp
         steps = weight_steps(kernel)
         weights[name].CopyFrom(numpy_helper.from_array(weight_levels(kernel, steps) * steps[:, None, None, None], name))
         overrides[name] = [{"axis": 0, "scale": np.array(step), "zero_point": np.array(0, np.int8)} for step in steps]
+    ranges = _activation_ranges(model, feeds)
+    quantiser = QDQQuantizer(
+        onnx.shape_inference.infer_shapes(model),
+        per_channel=True,
+        reduce_range=False,
+        weight_qType=QuantType.QInt8,
+        activation_qType=QuantType.QUInt8,
+        tensors_range=ranges,
+        nodes_to_quantize=[node.name for node in nodes],
+        nodes_to_exclude=[],
+        op_types_to_quantize=QUANTISED_OPERATORS,
+        extra_options={"TensorQuantOverrides": overrides},
+    )
+    quantiser.quantize_model()
+    quantiser.model.topological_sort()
+    return quantiser.model.model
+
+
+def _activation_ranges(model: onnx.ModelProto, feeds: Iterable[dict[str, np.ndarray]]) -> TensorsData:
+    """Runs of one layer share a range: a reduced copy meets too few faces in calibration to set its own."""
     with TemporaryDirectory() as folder:
-        source, target = Path(folder) / "float.onnx", Path(folder) / "int8.onnx"
-        add_pre_process_metadata(model)  # `convert` has folded its constants
-        onnx.save(model, source)
-        quantize_static(
-            source,
-            target,
-            _Reader(feeds),
-            op_types_to_quantize=QUANTISED_OPERATORS,
-            nodes_to_quantize=[node.name for node in nodes],
-            per_channel=True,
-            activation_type=QuantType.QUInt8,
-            extra_options={"TensorQuantOverrides": overrides},
-        )
-        return onnx.load(target)
+        onnx.save(model, source := Path(folder) / "float.onnx")
+        calibrator = create_calibrator(source, QUANTISED_OPERATORS, augmented_model_path=f"{folder}/observed.onnx")
+        calibrator.collect_data(_Reader(feeds))
+        ranges = calibrator.compute_data()
+    for names in _runs_of_each_layer(model.graph):
+        if seen := {name: ranges[name].range_value for name in names if name in ranges}:
+            lows, highs = zip(*seen.values(), strict=True)
+            for name in seen:
+                ranges[name] = TensorData(lowest=min(lows), highest=max(highs))
+    return ranges
+
+
+def _runs_of_each_layer(graph: onnx.GraphProto) -> list[list[str]]:
+    """Tensors, in groups that come from the same convolution weights by the same operators."""
+    groups: dict[tuple[object, ...], list[str]] = {}
+    first_of: dict[str, str] = {}
+    for node in graph.node:
+        sources = node.input[1:2] if node.op_type == "Conv" else [first_of.get(name) for name in node.input]
+        if any(sources) and node.op_type != "Shape":
+            for position, name in enumerate(node.output):
+                group = groups.setdefault((node.op_type, position, *sources), [])
+                group.append(name)
+                first_of[name] = group[0]
+    return list(groups.values())

@@ -17,21 +17,21 @@ PATCHES_AT_ONCE = 64
 def refined(faces: Faces, image: np.ndarray, backend: Backend, one_core: bool) -> Faces:
     if not (side := backend.info.patch_side):
         return faces
-    centers, sizes = (faces.boxes[:, :2] + faces.boxes[:, 2:]) / 2, faces.boxes[:, 2:] - faces.boxes[:, :2]
-    sizes = np.sqrt(sizes.prod(1))
+    centers, sizes = _squares(faces.boxes)
     chosen = np.flatnonzero((sizes >= SMALLEST_FACE) & (faces.scores > LOWEST_CONF * backend.info.conf))
     landmarks, reaches = faces.landmarks.copy(), sizes * (PATCH_FACES / 2)
     for start in range(0, len(chosen), PATCHES_AT_ONCE):
         rows = chosen[start : start + PATCHES_AT_ONCE]
-        points = backend.refine(cut_patches(image, centers[rows], reaches[rows], side), one_core)
+        points = backend.refine(cut_patches(image, faces.boxes[rows], side), one_core)
         landmarks[rows] = centers[rows, None] + points * reaches[rows, None, None]
     return replace(faces, landmarks=landmarks)
 
 
-def cut_patches(image: np.ndarray, centers: np.ndarray, reaches: np.ndarray, side: int) -> np.ndarray:
-    """[N, side, side, 3] squares, each reaching as far from its centre as `reaches` says."""
-    patches, fine = np.empty((len(centers), side, side, 3), np.uint8), PATCH_OVERSAMPLING * side
-    for patch, (x, y), reach in zip(patches, centers.tolist(), reaches.tolist(), strict=True):
+def cut_patches(image: np.ndarray, boxes: np.ndarray, side: int) -> np.ndarray:
+    """[N, side, side, 3] squares around xyxy boxes."""
+    patches, fine = np.empty((len(boxes), side, side, 3), np.uint8), PATCH_OVERSAMPLING * side
+    centers, sizes = _squares(boxes)
+    for patch, (x, y), reach in zip(patches, centers.tolist(), (sizes * (PATCH_FACES / 2)).tolist(), strict=True):
         step = 2 * reach / fine
         first = step / 2 - reach - 0.5  # from the centre to the first sample, with OpenCV's pixel centres
         matrix = np.array([[step, 0, x + first], [0, step, y + first]])
@@ -39,3 +39,8 @@ def cut_patches(image: np.ndarray, centers: np.ndarray, reaches: np.ndarray, sid
         samples = cv2.warpAffine(image, matrix, (fine, fine), None, flags, cv2.BORDER_REPLICATE)
         cv2.resize(samples, (side, side), patch)
     return patches
+
+
+def _squares(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of each box, and the side of a square of its area."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2, np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))

@@ -1,4 +1,4 @@
-"""Rewrites that make a model in the fast layout quicker on ONNX Runtime, without changing what it computes."""
+"""Rewrites that make a fast layout or a refiner quicker on ONNX Runtime, without changing what it computes."""
 
 import json
 from collections.abc import Iterable
@@ -14,15 +14,26 @@ from faceyolo.inference.quantisation import TO_CHANNELS_FIRST, TO_CHANNELS_LAST,
 def tune(model: onnx.ModelProto, calibration: Iterable[np.ndarray] | None = None) -> onnx.ModelProto:
     """The model with the input `pixels`, BGR uint8 [1, H, W, 3]; in int8, if given such canvases to calibrate on."""
     stride = next(json.loads(entry.value)["stride"] for entry in model.metadata_props if entry.key == METADATA_KEY)
+    batches = None if calibration is None else (canvas[None] for canvas in calibration)
+    return _tuned(model, "pixels", stride, batches, conf=np.array(1, np.float32))  # nothing need pass
+
+
+def tune_refiner(model: onnx.ModelProto, side: int, calibration: Iterable[np.ndarray] | None = None) -> onnx.ModelProto:
+    """The model with the input `patches`, BGR uint8 [N, side, side, 3]; in int8, if given such batches."""
+    return _tuned(model, "patches", side, calibration)
+
+
+def _tuned(
+    model: onnx.ModelProto, name: str, width_step: int, batches: Iterable[np.ndarray] | None, **other_inputs: np.ndarray
+) -> onnx.ModelProto:
     _fold_normalisation(model.graph)
-    if calibration is not None:
-        nothing_passes = np.array(1, np.float32)
-        images = (canvas.transpose(2, 0, 1)[None].astype(np.float32) for canvas in calibration)
-        model = quantise(model, ({"input": image, "conf": nothing_passes} for image in images), input_step=1)
+    if batches is not None:
+        feeds = ({"input": batch.transpose(TO_CHANNELS_FIRST).astype(np.float32)} | other_inputs for batch in batches)
+        model = quantise(model, feeds, input_step=1)
         _upsample_by_copying(model.graph)
         _measure_before_dequantising(model.graph)
-    _take_pixels(model.graph)
-    if calibration is not None and stride % 4 == 0:
+    _take_pixels(model.graph, name)
+    if batches is not None and width_step % 4 == 0:
         _read_pixels_in_fours(model.graph)
     del model.graph.value_info[:]
     used = {name for node in model.graph.node for name in node.input}
@@ -44,7 +55,7 @@ def _fold_normalisation(graph: onnx.GraphProto) -> None:
         graph.node.insert(0, helper.make_node("Conv", ["input", "mixer"], ["rgb"], "to_rgb"))
 
 
-def _take_pixels(graph: onnx.GraphProto) -> None:
+def _take_pixels(graph: onnx.GraphProto, name: str) -> None:
     quantisers = [node for node in graph.node if node.op_type == "QuantizeLinear" and node.input[0] == "input"]
     if quantisers:
         # In steps of 1 the quantised input is the picture itself. Int8 convolutions then cancel the Transpose.
@@ -53,9 +64,9 @@ def _take_pixels(graph: onnx.GraphProto) -> None:
         _redirect(graph, "input", "planes")
     else:
         graph.node.insert(0, helper.make_node("Cast", ["planes"], ["input"], "to_float", to=TensorProto.FLOAT))
-    graph.node.insert(0, helper.make_node("Transpose", ["pixels"], ["planes"], "to_planes", perm=TO_CHANNELS_FIRST))
-    _, _, height, width = (side.dim_param or side.dim_value for side in graph.input[0].type.tensor_type.shape.dim)
-    graph.input[0].CopyFrom(helper.make_tensor_value_info("pixels", TensorProto.UINT8, [1, height, width, 3]))
+    graph.node.insert(0, helper.make_node("Transpose", [name], ["planes"], "to_planes", perm=TO_CHANNELS_FIRST))
+    batch, _, height, width = (side.dim_param or side.dim_value for side in graph.input[0].type.tensor_type.shape.dim)
+    graph.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.UINT8, [batch, height, width, 3]))
 
 
 def _read_pixels_in_fours(graph: onnx.GraphProto) -> None:
@@ -97,7 +108,7 @@ def _read_pixels_in_fours(graph: onnx.GraphProto) -> None:
     first.input[0], result, last.output[0] = "fours", last.output[0], "pairs"
     after = list(graph.node).index(last) + 1
     for position, source, target, width in ((after, "pairs", result, channels), (1, "planes", "fours", 12)):
-        graph.initializer.append(numpy_helper.from_array(np.array([1, 0, -1, width]), f"{source}/shape"))
+        graph.initializer.append(numpy_helper.from_array(np.array([0, 0, -1, width]), f"{source}/shape"))
         for node in (
             helper.make_node("Transpose", [f"{source}/regrouped"], [target], perm=TO_CHANNELS_FIRST),
             helper.make_node("Reshape", [f"{source}/last", f"{source}/shape"], [f"{source}/regrouped"]),

@@ -30,9 +30,9 @@ class Refiner(nn.Module):
                 self.trunk.append(RepConv(width, width, activation=config.activation))
         self.points = nn.Linear(LAST_MAP_SIDE**2 * config.refiner[-1], 2 * config.landmarks)
         nn.init.zeros_(self.points.bias)
+        # Adam moves every weight by the same amount, so an unscaled sum of hundreds would leap about.
+        self.gain = OUTPUT_GAIN / self.points.in_features
 
     def forward(self, patches: Tensor) -> Tensor:
-        features = self.trunk(patches).flatten(1)
-        # Adam moves every weight by the same amount, so an unscaled sum of hundreds would leap about.
-        points = in_float32(self.points, features * (OUTPUT_GAIN / self.points.in_features))
+        points = in_float32(self.points, self.trunk(patches).flatten(1) * self.gain)
         return points.reshape(-1, self.points.out_features // 2, 2)

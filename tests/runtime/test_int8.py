@@ -1,5 +1,6 @@
 import re
 import shutil
+from base64 import b64decode
 
 import numpy as np
 import onnx
@@ -8,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceyolo import FaceDetector
-from faceyolo.cli import run_command
+from faceyolo.cli import export, run_command
 from faceyolo.data.synthetic import write_synthetic_wider
 from faceyolo.inference import exporting, tuning
 from faceyolo.inference.conversion import convert
-from faceyolo.inference.onnx_backend import OnnxBackend
+from faceyolo.inference.onnx_backend import REFINER_KEY, OnnxBackend
 from faceyolo.inference.quantisation import weight_levels, weight_steps
 
 
@@ -64,14 +65,34 @@ def test_the_trunk_is_int8_and_the_output_layers_are_not(untrained, photo, monke
 def test_quantising_released_weights_reports_wider_ap(released, wider_sample, photo, tmp_path, monkeypatch, capsys):
     calibrated, to_int8 = [], exporting.to_int8
     monkeypatch.setattr(exporting, "CALIBRATION_IMAGES", 16)
-    monkeypatch.setattr(exporting, "to_int8", lambda *args: calibrated.extend(args[1]) or to_int8(*args))
+    monkeypatch.setattr(exporting, "to_int8", lambda *args: calibrated.extend(args[2]) or to_int8(*args))
     flags = ["--weights", shutil.copy(released, tmp_path), "--int8", "--data", wider_sample, "--img", 192, 256]
     assert run_command("export", list(map(str, flags))) == 0
-    assert len(set(calibrated)) == 16 and all("train" in path.parts[-4] for path in calibrated)
+    assert len(paths := {image.path for image in calibrated}) == 16 and all("train" in path.parts[-4] for path in paths)
     before, after, change = map(float, re.search(r"easy AP(.*)", capsys.readouterr().out)[1].split())
     assert before > 50 and abs(change) < 5 and after - before == pytest.approx(change, abs=0.02)
     faces = FaceDetector(tmp_path / "yolov5n-0.5-int8.onnx")(photo)
     assert faces.boxes == pytest.approx(np.array([[170, 113, 360, 337]]), abs=20)
+
+
+@pytest.mark.parametrize("layout", [[], ["--dynamic"], ["--fast"]])
+def test_few_calibration_pictures_keep_close_ups_and_landmarks(
+    root, wider_sample, photo, tmp_path, monkeypatch, layout
+):
+    monkeypatch.setattr(exporting, "CALIBRATION_IMAGES", 8)
+    monkeypatch.setattr(export, "_report_cost", lambda *args: None)
+    weights, target = root / "weights" / "faceyolo-n.pt", tmp_path / "int8.onnx"
+    flags = ["--weights", weights, "--int8", "--data", wider_sample, "--output", target, *layout]
+    assert run_command("export", list(map(str, flags))) == 0
+    close_up, detector = photo[90:360, 130:400], FaceDetector(target)
+    found, exact = detector(close_up), FaceDetector(weights, device="cpu", backend="torch")(close_up)
+    assert found.scores == pytest.approx(exact.scores, abs=0.04)
+    assert found.landmarks == pytest.approx(exact.landmarks, abs=6)
+    refiner = onnx.load_from_string(
+        b64decode(detector.backend.session.get_modelmeta().custom_metadata_map[REFINER_KEY])
+    )
+    kernels = [tensor.data_type for tensor in refiner.graph.initializer if len(tensor.dims) == 4]
+    assert sorted(kernels) == [onnx.TensorProto.FLOAT] + [onnx.TensorProto.INT8] * 7
 
 
 def test_other_data_reports_map_and_never_calibrates_on_validation_images(checkpoint, tmp_path, capsys):
