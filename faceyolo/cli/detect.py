@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from faceyolo.cli.flags import add_model_flags, open_detector
+from faceyolo.cli.flags import add_folder_flags, add_model_flags, open_detector
 from faceyolo.cli.parser import Parser, within
 from faceyolo.errors import InputError
-from faceyolo.files import new_run_folder, user_path
+from faceyolo.files import new_run_folder
 
 if TYPE_CHECKING:
     from faceyolo.inference.detector import FaceDetector
@@ -39,12 +39,11 @@ def add_arguments(parser: Parser) -> None:
         metavar="SIDE",
         help=f"also search at full size in tiles (SIDE: {TILE}); on with --blur, and 0 turns it off",
     )
+    add_folder_flags(parser, "runs/detect")
     add_model_flags(parser)
 
     output = parser.add_argument_group("output")
     add = output.add_argument
-    add("--project", type=user_path, default="runs/detect", help="save in PROJECT/NAME (default: %(default)s)")
-    add("--name", default="exp", help="numbered if it is taken (default: exp)")
     add("--exist-ok", action="store_true", help="add to PROJECT/NAME, replacing earlier results for the same files")
     add("--view-img", action="store_true", help="show the results in a window; q or Esc stops")
     add = output.add_mutually_exclusive_group().add_argument
