@@ -43,6 +43,8 @@ class _CommonKeys(Schema):
     warmup_momentum: ProperFraction = 0.8
     warmup_bias_lr: NonNegativeFloat = 0.1
     ema_decay: ProperFraction = 0.9999
+    freeze: NonNegativeInt = 0
+    """This many of the network's first rows keep their weights and BatchNorm statistics."""
 
     box: NonNegativeFloat = 0.05
     obj: NonNegativeFloat = 1.0
@@ -94,6 +96,10 @@ class _CropKeys(Schema):
     crowd_power: Fraction = 0.4
     """An image is drawn in proportion to its number of faces to this power."""
     background_share: Fraction = 0.15
+    mined_share: Fraction = 0.0
+    """Of crops around a face, those cut around one that the network missed or imagined in a training picture."""
+    mine_every: PositiveInt = 5
+    """Those are sought after the first epoch, and again after this many."""
     tilt_share: Fraction = 0.2
     tilt_degrees: float = Field(60.0, ge=0, le=180)
     tilt_from: NonNegativeFloat = 0.0

@@ -14,6 +14,7 @@ from faceyolo.data import augment
 from faceyolo.data.augment import shift, stretch, turn
 from faceyolo.data.records import Annotations, all_faces
 from faceyolo.data.sampler import Sampler
+from faceyolo.data.spots import Spots
 from faceyolo.geometry import GREY
 
 CLOSEUP_FACE_RANGE = (0.4, 1.0)  # in sheet sides
@@ -22,6 +23,7 @@ CLOSEUP_COMPANION_GRID = 4  # beside a close-up, so that BatchNorm sees ordinary
 FRAMED_FACE_RANGE = (0.6, 1.05)  # in sides of the frame
 SMALLEST_FRAMED_FACE = 24
 IGNORED_REMAINDER = (0.1, 0.45)  # a cut face with less of its area is background, with more a face
+MISTAKE_ZOOM = (0.75, 1.5)  # a false face is one only near the scale at which it was found
 EDGE_SHARE = 0.1  # of crops that may run off their picture, as the letterbox does at test time
 
 
@@ -31,14 +33,13 @@ class CropSampler(Sampler):
         crops_per_step = recipe.batch_size * np.square(recipe.sheet_grids).mean()
         self.steps_per_epoch = math.ceil(len(self.images) * recipe.crops_per_image / crops_per_step)
         self.test_scales = np.array([recipe.img_size / max(image.width, image.height) for image in self.images])
-
-        # All faces, sorted by their size at test time, so that those of a wanted size are one slice.
         faces, owners = all_faces(self.images)
-        boxes, counts = faces.boxes, np.bincount(owners)
-        sizes = (boxes[:, 2:] - boxes[:, :2]).max(1) * self.test_scales[owners]
-        order = sizes.argsort(kind="stable")
-        self.face_boxes, self.face_images, self.face_sizes = boxes[order], owners[order], sizes[order]
-        self.weight_below = np.append(0, np.cumsum(counts[self.face_images] ** (recipe.crowd_power - 1.0)))
+        self.faces = Spots(faces.boxes, owners, self.test_scales, recipe.crowd_power)
+        self.dwell_on(np.zeros((0, 5)))
+
+    def dwell_on(self, mistakes: np.ndarray) -> None:
+        """Cut `mined_share` of the crops around these rows of image index and xyxy box, from now on."""
+        self.mistakes = Spots(mistakes[:, 1:], mistakes[:, 0].astype(int), self.test_scales, self.recipe.crowd_power)
 
     def compose(self, step: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Annotations]]:
         recipe = self.recipe
@@ -99,18 +100,19 @@ class CropSampler(Sampler):
     def _view_of_face(
         self, wanted: float, room: int, most: float, rng: np.random.Generator
     ) -> tuple[int, float, np.ndarray]:
-        """Draw a face that a zoom of up to `most` brings to the wanted size.
+        """Draw a mistake, or a face that a zoom of up to `most` brings to the wanted size.
 
-        Returns the image, the zoom and the centre of a crop of `room` pixels that holds the face.
+        Returns the image, the zoom and the centre of a crop of `room` pixels that holds it.
         """
-        least = self.recipe.crop_zoom[0]
-        low, high = self.face_sizes.searchsorted(np.array([wanted / most, wanted / least]))
-        if low >= high:  # the data set has no such face, so take any at a natural zoom
-            low, high = 0, len(self.face_sizes)
-        weight = rng.uniform(self.weight_below[low], self.weight_below[high])
-        face = min(int(self.weight_below.searchsorted(weight, side="right")), high) - 1
-        index, box = int(self.face_images[face]), self.face_boxes[face]
-        zoom = min(max(wanted / self.face_sizes[face], least), most) * self.test_scales[index]
+        spots, spot, least = self.mistakes, None, self.recipe.crop_zoom[0]
+        if len(spots.boxes) and rng.random() < self.recipe.mined_share:
+            spot = spots.draw(wanted / min(MISTAKE_ZOOM[1], most), wanted / max(MISTAKE_ZOOM[0], least), rng)
+        if spot is None:
+            spots, spot = self.faces, self.faces.draw(wanted / most, wanted / least, rng)
+        if spot is None:  # the data set has no such face, so take any at a natural zoom
+            spot = spots.draw(0, math.inf, rng)
+        index, box = int(spots.owners[spot]), spots.boxes[spot]
+        zoom = min(max(wanted / spots.sizes[spot], least), most) * self.test_scales[index]
         slack = np.maximum(room / zoom - 0.8 * (box[2:] - box[:2]), 0) / 2
         return index, zoom, (box[:2] + box[2:]) / 2 + slack * rng.uniform(-1, 1, 2)
 

@@ -37,6 +37,8 @@ class Learner:
         self.average = deepcopy(self.network).eval().requires_grad_(False)
         if sync_bn:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.network)
+        for row in range(recipe.freeze):
+            self.network.model[row].eval().requires_grad_(False)
         self.module: Any = _replicated(_Passes(self.network)) if distributed else _Passes(self.network)
         self.optimizers = build_optimizers(self.network, recipe)
         self._optimizer: Any = _Together(self.optimizers)

@@ -44,6 +44,7 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
         log.info("No loss term trains landmarks, so the model will have none")
         config = config.updated(landmarks=0, flip_idx=None)
     recipe = _with_flags(recipe, settings, config, gpus)
+    _check_frozen_rows(recipe.freeze, config, settings)
     if config.anchors and not settings.noautoanchor:
         config = config.updated(anchors=checked_anchors(config.anchors, dataset.train, recipe))
     if start and config.refiner:
@@ -59,6 +60,13 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
         copied, total = transfer_weights(load_checkpoint(settings.backbone).network, network, backbone_only=True)
         _report_transfer(copied, total, settings.backbone)
     return network, recipe
+
+
+def _check_frozen_rows(rows: int, config: ModelConfig, settings: Settings) -> None:
+    if rows > (most := len(config.backbone) + len(config.head) - 1):
+        raise InputError(f"freeze={rows} leaves nothing to train; this model has {most} rows before its head")
+    if rows and not (settings.weights or settings.backbone):
+        raise InputError(f"freeze={rows} would keep random weights; give --weights or --backbone to start from")
 
 
 def _same_layers(first: ModelConfig, second: ModelConfig) -> bool:

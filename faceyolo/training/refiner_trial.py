@@ -1,7 +1,6 @@
 """Deciding whether detection uses the landmark refiner, which may be newer than the head or unsuited to the objects."""
 
 import logging
-from copy import copy
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from faceyolo.inference.detector import FaceDetector
 from faceyolo.inference.refining import LOWEST_CONF, SMALLEST_FACE, refined
 from faceyolo.inference.torch_backend import TorchBackend
 from faceyolo.models.network import Network
+from faceyolo.training.searching import with_refiner
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,8 @@ def refiner_wins(network: Network, images: list[LabelledImage], img_size: int) -
     """Whether it places the landmarks of some training pictures better than the head. A tie changes nothing."""
     suited = [image for image in images if _has_face_to_refine(image)]
     suited = suited[:: max(len(suited) // TRIAL_IMAGES, 1)][:TRIAL_IMAGES]
-    detector = FaceDetector(_switched(network, False), img_size, LOWEST_CONF * network.config.conf)
-    backend = TorchBackend(_switched(network, True))
+    detector = FaceDetector(with_refiner(network, False), img_size, LOWEST_CONF * network.config.conf)
+    backend = TorchBackend(with_refiner(network, True))
     by_head, by_refiner, labels = [], [], []
     for image, (_, pixels, faces, _) in zip(suited, detector.map([image.path for image in suited]), strict=True):
         if faces and pixels is not None:
@@ -44,10 +44,3 @@ def refiner_wins(network: Network, images: list[LabelledImage], img_size: int) -
 def _has_face_to_refine(image: LabelledImage) -> bool:
     faces = image.faces
     return bool((faces.visible.any(1) & ((faces.boxes[:, 2:] - faces.boxes[:, :2]).prod(1) >= SMALLEST_FACE**2)).any())
-
-
-def _switched(network: Network, use_refiner: bool) -> Network:
-    """With the same layers, not copies of them."""
-    network = copy(network)
-    network.config = network.config.updated(use_refiner=use_refiner)
-    return network

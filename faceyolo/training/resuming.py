@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from faceyolo.config.reading import validate
 from faceyolo.config.recipe import Recipe
 from faceyolo.data.records import Dataset, LabelledImage
@@ -61,6 +63,11 @@ class SavedRun:
             progress.best_fitness = Progress.best_fitness  # scores on other pictures cannot be compared
         progress.label_checksums = now
         return progress
+
+    def mistakes_on(self, progress: Progress) -> np.ndarray | None:
+        """What the run last mined, unless its training labels have changed since."""
+        unchanged = self.state["progress"]["label_checksums"].get("train") == progress.label_checksums["train"]
+        return self.state["mistakes"].numpy() if unchanged and "mistakes" in self.state else None
 
     def check_length(self, schedule: Schedule, progress: Progress) -> None:
         if schedule.share_done(progress) < 1:

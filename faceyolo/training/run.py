@@ -76,7 +76,8 @@ def _assemble(settings: Settings, ranks: Ranks, saved: SavedRun | None) -> Train
         learner.restore(saved.state["learner"])
     folder = saved.folder if saved else ranks.by_leader(lambda: folders.create(settings))
     workers = machine.default_workers(ranks) if settings.workers is None else settings.workers
-    return Trainer(settings, learner, sampler, validator, schedule, progress, ranks, folder, workers)
+    mistakes = saved.mistakes_on(progress) if saved else None
+    return Trainer(settings, learner, sampler, validator, schedule, progress, ranks, folder, workers, mistakes)
 
 
 def _syncs(settings: Settings, ranks: Ranks) -> bool:

@@ -3,15 +3,17 @@
 import logging
 import math
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from threading import Event
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
+from faceyolo.data.crops import CropSampler
 from faceyolo.data.sampler import Batch, Sampler
 from faceyolo.errors import InputError
 from faceyolo.models.checkpoint import save_checkpoint
@@ -19,12 +21,14 @@ from faceyolo.training import logbook
 from faceyolo.training.folders import BEST, LAST
 from faceyolo.training.learner import Learner
 from faceyolo.training.meters import EpochMeter, assignment_figures, mean_losses
+from faceyolo.training.mining import mine
 from faceyolo.training.optimizers import scheduled_rate
 from faceyolo.training.progress import Progress, Schedule
 from faceyolo.training.ranks import Ranks
 from faceyolo.training.refiner_trial import refiner_wins
+from faceyolo.training.searching import Stopped
 from faceyolo.training.settings import Settings
-from faceyolo.training.validation import Stopped, Validator
+from faceyolo.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +49,7 @@ class Trainer:
     ranks: Ranks
     folder: Path
     workers: int
+    mistakes: np.ndarray | None = None  # as last mined
 
     def run(self, stop: Event) -> bool:
         """Train until the schedule ends, or `stop` is set; save either way. Returns whether the run is finished."""
@@ -57,15 +62,23 @@ class Trainer:
             self._save()  # so that there is something to resume, however early the run is killed
         if self.settings.minutes and self.schedule.share_done(progress) < 1:
             self.sampler.pictures.fill(stop)  # before the clock starts
-        self._batches = self.sampler.batches(progress.step, self.workers, pin=self.ranks.device.type == "cuda")
-        with closing(self._batches), suppress(Stopped):
-            self._loop(stop)
+        self._start_loader()
+        try:
+            with suppress(Stopped):
+                self._loop(stop)
+        finally:
+            self._batches.close()
         finished = self.schedule.share_done(progress) == 1 and not self._epoch_is_due()
         if not finished:
             self._save()
         # Also where nothing was left to do: the run may have been killed between its checkpoint and its table.
         self._write_results(plot=True)
         return finished
+
+    def _start_loader(self) -> None:
+        if isinstance(self.sampler, CropSampler) and self.mistakes is not None:
+            self.sampler.dwell_on(self.mistakes)
+        self._batches = self.sampler.batches(self.progress.step, self.workers, pin=self.ranks.device.type == "cuda")
 
     def _loop(self, stop: Event) -> None:
         progress, schedule = self.progress, self.schedule
@@ -157,12 +170,20 @@ class Trainer:
             if saves and validation.fitness >= progress.best_fitness:
                 progress.best_fitness = validation.fitness
                 self._write_checkpoint(BEST)
+        if recipe.sampler == "crops" and recipe.mined_share and share_done < 1 and (epoch - 1) % recipe.mine_every == 0:
+            self._mine(stop)
         progress.history.append(row)
         progress.epoch_sums = {}
         self.ranks.by_leader(lambda: logbook.log_to_tensorboard(self.folder, row))
         if saves:
             self._save()
         self._write_results(plot=share_done < 1 and progress.seconds - self._plotted > PLOT_SECONDS)
+
+    def _mine(self, stop: Event) -> None:
+        self._batches.close()  # its workers hold batches that were cut around the old mistakes
+        self.learner.share_average()
+        self.mistakes = mine(self.learner.average, self.sampler.images, self.learner.recipe.img_size, self.ranks, stop)
+        self._start_loader()
 
     def _try_refiner(self) -> None:
         network, img_size = self.learner.average, self.learner.recipe.img_size
@@ -171,12 +192,14 @@ class Trainer:
 
     def _save(self) -> None:
         self._read_losses()
-        training = {
+        training: dict[str, Any] = {
             "settings": self.settings.model_dump(mode="json"),
             "recipe": self.learner.recipe.model_dump(mode="json"),
             "progress": asdict(self.progress),
             "learner": self.learner.state(),
         }
+        if self.mistakes is not None:
+            training["mistakes"] = torch.from_numpy(self.mistakes)
         self._write_checkpoint(LAST, training)
         self._saved = self.progress.seconds
 

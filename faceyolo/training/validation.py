@@ -1,12 +1,9 @@
-"""Scoring a network on the validation images, through the same detector that users run."""
+"""Scoring a network on the validation images."""
 
-import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 
 import numpy as np
-from tqdm import tqdm
 
 from faceyolo.data.records import Dataset
 from faceyolo.evaluation import SCORING_CONF
@@ -14,20 +11,11 @@ from faceyolo.evaluation.metrics import score_detections
 from faceyolo.evaluation.prediction_files import named_rows
 from faceyolo.evaluation.widerface import load_ground_truth, score_widerface
 from faceyolo.faces import Faces
-from faceyolo.inference.backend import ConversionError
-from faceyolo.inference.detector import FaceDetector
 from faceyolo.models.network import Network
 from faceyolo.training.ranks import Ranks
+from faceyolo.training.searching import search_images
 
-log = logging.getLogger(__name__)
-
-MAX_CANDIDATES = 2000  # an untrained network passes SCORING_CONF everywhere
 MAP_DETECTIONS = 100  # for each image on average, as in COCO, but the best of the whole set so that no crowd is cut
-WORTH_CONVERTING = 200  # pictures, from which ONNX Runtime repays the conversion
-
-
-class Stopped(Exception):
-    """A validation was given up on request."""
 
 
 @dataclass(frozen=True)
@@ -43,28 +31,10 @@ class Validator:
         self.ground_truth = load_ground_truth(dataset.ground_truth) if dataset.ground_truth else None
 
     def __call__(self, network: Network, stop: Event | None = None) -> Validation:
-        """Every rank must call this; each searches its share. Raises `Stopped` if any one's `stop` is set."""
-        share = range(self.ranks.rank, len(self.dataset.val), self.ranks.count)
-        results = self._detector(network, len(share)).map(self.dataset.val[index].path for index in share)
-        progress = tqdm(results, "Validating", len(share), leave=False, disable=None if self.ranks.leads else True)
-        found, stop = {}, stop or Event()
-        for index, result in zip(share, progress, strict=True):
-            if stop.is_set():
-                break
-            if result.faces is None:
-                log.warning(f"Left out of validation: {result.error}")
-            else:
-                found[index] = result.faces[:MAX_CANDIDATES]
-        if any(self.ranks.gather(stop.is_set())):
-            raise Stopped
-        pooled = sorted(item for part in self.ranks.gather(found) for item in part.items())
-        return self.ranks.by_leader(lambda: self._score(dict(pooled)))
-
-    def _detector(self, network: Network, pictures: int) -> FaceDetector:
-        if self.ranks.device.type == "cpu" and pictures >= WORTH_CONVERTING:
-            with suppress(ConversionError):
-                return FaceDetector(network, self.img_size, conf=SCORING_CONF, backend="onnx")
-        return FaceDetector(network, self.img_size, conf=SCORING_CONF)
+        """Every rank must call this. Raises `Stopped` if any one's `stop` is set."""
+        images, stop = self.dataset.val, stop or Event()
+        found = search_images(network, images, self.img_size, SCORING_CONF, self.ranks, stop, "validation")
+        return self.ranks.by_leader(lambda: self._score(found))
 
     def _score(self, found: dict[int, Faces]) -> Validation:
         images, names = [self.dataset.val[index] for index in found], self.dataset.names

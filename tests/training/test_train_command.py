@@ -69,6 +69,15 @@ def test_a_backbone_replaces_that_of_the_weights(tiny, run, tmp_path):
     torch.testing.assert_close(list(trainer.learner.average.parameters()), wanted)
 
 
+@pytest.mark.parametrize("rows", [2, 4])
+def test_frozen_rows_keep_their_weights_and_statistics(run, kind, rows):
+    start = run(kind, steps=1).folder / "weights/last.pt"
+    end = run(kind, steps=3, weights=start, set=[f"freeze={rows}"]).folder / "weights/last.pt"
+    before, after = (load_checkpoint(path).network.model for path in (start, end))
+    same = [all(map(torch.equal, before[n].state_dict().values(), after[n].state_dict().values())) for n in range(5)]
+    assert same == [True] * rows + [False] * (5 - rows)
+
+
 def test_minutes_end_a_run_by_the_clock(run, after_update, monkeypatch):
     now = [0.0]
     monkeypatch.setattr("faceyolo.training.trainer.time", type("Clock", (), {"monotonic": lambda: now[0]}))
@@ -165,6 +174,8 @@ def test_running_out_of_memory_is_explained(run, monkeypatch, fail):
         ("--set landmarks=3", "follow the data"),
         ("--set mosaic=0", "mosaic belongs to the mosaic sampler, and this run uses the crops sampler"),
         ("--set tilt_share=0 sampler=mosaic", "tilt_share belongs to the crops sampler"),
+        ("--set freeze=2", "would keep random weights"),
+        ("--set freeze=5", "has 4 rows before its head"),
         ("--rect", "belong to the mosaic sampler"),
         ("--device cpu,", "different GPUs"),
         ("--resume", "holds no run"),

@@ -5,7 +5,7 @@ import torch
 from faceyolo import Faces
 from faceyolo.data.dataset import load_dataset
 from faceyolo.models.checkpoint import load_checkpoint
-from faceyolo.training import validation
+from faceyolo.training import searching, validation
 from faceyolo.training.ranks import Ranks
 
 
@@ -23,7 +23,7 @@ def test_both_runtimes_validate_alike(shared, wider_sample, monkeypatch):
     network = load_checkpoint(shared / "data/weights/yolov5n-0.5.pt").network
     validator = validation.Validator(load_dataset(wider_sample), 192, Ranks(torch.device("cpu")))
     on_torch = validator(network).figures
-    monkeypatch.setattr(validation, "WORTH_CONVERTING", 1)
-    assert validator._detector(network, 65).backend.name == "onnx"
+    monkeypatch.setattr(searching, "WORTH_CONVERTING", 1)
+    assert searching._detector(network, 192, 0.5, converts=True).backend.name == "onnx"
     assert on_torch["easy"] > 0.5
     assert validator(network).figures == pytest.approx(on_torch, abs=2e-3)
