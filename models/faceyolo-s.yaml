@@ -5,6 +5,7 @@ activation: relu
 recipe: hyp.fast
 conf: 0.6
 iou: 0.4
+vote: true
 largest_face: 112
 refiner: [24, 48, 96, 128]
 

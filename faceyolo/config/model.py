@@ -74,6 +74,8 @@ class ModelConfig(Objective):
     conf: float = Field(0.6, ge=0, le=1)
     iou: float = Field(0.5, ge=0, le=1)
     nms: bool = True
+    vote: bool = False
+    """Whether the boxes that NMS drops adjust the survivor's box and score."""
     largest_face: int | None = Field(None, ge=32)
     """Detection leaves faces with a longer side than this, in input pixels, to a pass over a reduced copy."""
     refiner: list[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, min_length=1, max_length=6)

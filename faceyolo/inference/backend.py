@@ -37,6 +37,8 @@ class ModelInfo:
     """Whether the model makes and searches those copies within its graph."""
     patch_side: int | None = None
     """The input size of the landmark refiner, if the model has one."""
+    vote: bool = False
+    """Whether the boxes that NMS drops adjust the survivor's box and score."""
 
 
 class Backend(Protocol):

@@ -16,10 +16,10 @@ from faceyolo.errors import InputError
 from faceyolo.faces import Faces
 from faceyolo.geometry import Letterbox, halve_towards
 from faceyolo.images import ImageLike, read_image
-from faceyolo.inference import postprocess
+from faceyolo.inference import postprocess, voting
 from faceyolo.inference.device import core_count
 from faceyolo.inference.loading import open_backend
-from faceyolo.inference.postprocess import REDUCTION
+from faceyolo.inference.postprocess import REDUCTION, SCALE_OVERLAP
 from faceyolo.inference.refining import refined
 from faceyolo.inference.tiling import search_tiles, tiled_sides
 
@@ -165,43 +165,50 @@ class FaceDetector:
         for side in tiled_sides(finest, whole):
             # The coarser passes so far stand in for each tile's own reduced copies.
             limit = largest * own_side / side
-            large = postprocess.between(postprocess.join(parts), postprocess.SCALE_OVERLAP * limit, math.inf)
+            large = postprocess.between(postprocess.join(parts), SCALE_OVERLAP * limit, math.inf)
             workers = 1 if one_core or side <= tile else min(core_count(), MAX_TILES_AT_ONCE)
             find = partial(self._find, reduce=False, one_core=one_core or workers > 1)
             tiles = search_tiles(image, side, tile, largest, find, workers)
-            parts += [postprocess.small_faces(faces, large, limit) for faces in tiles]
+            parts += [postprocess.without_parts(postprocess.between(faces, 0, limit), large) for faces in tiles]
         return parts
 
-    def _find(
-        self, image: np.ndarray, long_side: int = 0, smallest: float = 0, reduce: bool = True, *, one_core: bool
-    ) -> Faces:
-        """Search the picture scaled to `long_side`, if that is given, and smaller copies if the model needs them.
+    def _find(self, image: np.ndarray, long_side: int = 0, reduce: bool = True, *, one_core: bool) -> Faces:
+        """Search the picture scaled to `long_side`, if that is given, and smaller copies if the model needs them."""
+        info, votes = self.backend.info, self.nms and self.backend.info.vote
+        lowest = voting.lowest_candidate(self.conf) if votes else self.conf
+        faces, letterbox = self._candidates(image, long_side or max(image.shape[:2]), lowest, reduce, one_core)
+        if self.nms:
+            faces = voting.vote(faces, self.conf, self.iou) if votes else postprocess.suppress(faces, self.iou)
+        if reduce and info.largest_face:
+            large = postprocess.between(faces, SCALE_OVERLAP * info.largest_face, math.inf)
+            faces = postprocess.without_parts(faces, large)
+        return postprocess.to_source(faces, letterbox)
 
-        Faces no longer than `smallest` at that scale are left out.
-        """
+    def _candidates(
+        self, image: np.ndarray, long_side: int, conf: float, reduce: bool, one_core: bool
+    ) -> tuple[Faces, Letterbox]:
+        """The boxes of the picture and of its smaller copies, before NMS, on the canvas of the letterbox."""
         info, source = self.backend.info, (image.shape[1], image.shape[0])
-        long_side = long_side or max(source)
         if info.input_size:
             letterbox = Letterbox.into(source, (info.input_size[0], info.input_size[1]), long_side)
         else:
             letterbox = Letterbox.fit(source, long_side, info.stride)
         canvas = letterbox.apply(image)
-        faces = self.backend.candidates(canvas, self.conf, one_core)
-        if (limit := info.largest_face) and info.reduces_itself:
-            for bound in (REDUCTION * limit, limit):  # where one copy's faces end and the next one's begin
-                large = postprocess.between(faces, bound, math.inf)
-                faces = postprocess.join([postprocess.small_faces(faces, large, bound), large])
-        elif reduce and limit and (np.divide(letterbox.resized, limit) > NO_ROOM_FOR_LARGER).any():
-            left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
-            side = max(right - left, bottom - top)
-            reduced_side = max(side // REDUCTION, round(LAST_COPY * limit))
-            least = postprocess.SCALE_OVERLAP * limit * reduced_side / side
-            large = self._find(canvas[top:bottom, left:right], reduced_side, least, one_core=one_core)
-            large = postprocess.shift(large, left, top)
-            faces = postprocess.join([postprocess.small_faces(faces, large, limit), large])
-        if smallest:
-            faces = postprocess.between(faces, smallest, math.inf)
-        return postprocess.to_source(postprocess.suppress(faces, self.iou) if self.nms else faces, letterbox)
+        faces = self.backend.candidates(canvas, conf, one_core)
+        limit = info.largest_face if reduce and not info.reduces_itself else None
+        if not limit or all(
+            side <= room * limit for side, room in zip(letterbox.resized, NO_ROOM_FOR_LARGER, strict=True)
+        ):
+            return faces, letterbox
+        left, top, right, bottom = letterbox.window(REDUCTION)  # even sides are quicker to halve
+        side = max(right - left, bottom - top)
+        reduced_side = max(side // REDUCTION, round(LAST_COPY * limit))
+        large, reduction = self._candidates(canvas[top:bottom, left:right], reduced_side, conf, reduce, one_core)
+        large = postprocess.between(large, SCALE_OVERLAP * limit * reduced_side / side, math.inf)
+        faces = postprocess.between(faces, 0, limit)
+        if len(large):
+            faces = postprocess.join([faces, postprocess.shift(postprocess.to_source(large, reduction), left, top)])
+        return faces, letterbox
 
 
 def _submitted(pool: ThreadPoolExecutor, work: Callable[[Any], Detection], items: Iterable[Any]) -> Iterator[Future]:

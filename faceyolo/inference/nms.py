@@ -30,6 +30,16 @@ def survivors(boxes: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
     return kept
 
 
+def centred_in(frames: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of xyxy frames, and of the boxes whose centres lie within them."""
+    x, y = (boxes[:, 0] + boxes[:, 2]) / 2, (boxes[:, 1] + boxes[:, 3]) / 2
+    order = x.argsort()
+    frame, positions = _ranges(*x[order].searchsorted(frames[:, ::2]).T)
+    box = order[positions]
+    level = (y[box] > frames[frame, 1]) & (y[box] < frames[frame, 3])
+    return frame[level], box[level]
+
+
 def _winners(boxes: np.ndarray, scores: np.ndarray, iou: float) -> np.ndarray:
     rectangles = boxes.copy()
     rectangles[:, 2:] -= boxes[:, :2]

@@ -7,7 +7,7 @@ import numpy as np
 
 from faceyolo.faces import Faces
 from faceyolo.geometry import Letterbox
-from faceyolo.inference.nms import survivors
+from faceyolo.inference.nms import centred_in, survivors
 
 REDUCTION = 4  # of the copy in which faces too large for the network are sought
 SCALE_OVERLAP = 0.8  # so that no face falls between two passes that size it a little differently
@@ -16,38 +16,37 @@ PART_SHARE = 0.9
 
 def suppress(faces: Faces, iou: float) -> Faces:
     """Greedy NMS within each class."""
-    if not len(faces):
-        return faces
-    keep, finite = np.zeros(len(faces), bool), np.isfinite(faces.boxes).all(axis=1)
-    for label in set(faces.labels.tolist()):
-        rows = (faces.labels == label) & finite
-        keep[rows] = survivors(faces.boxes[rows], faces.scores[rows], iou)
-    return faces[keep]
+    return faces[surviving(faces.boxes, faces.scores, faces.labels, iou)] if len(faces) else faces
+
+
+def surviving(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
+    keep, finite = np.zeros(len(boxes), bool), np.isfinite(boxes).all(axis=1)
+    for label in set(labels.tolist()):
+        rows = (labels == label) & finite
+        keep[rows] = survivors(boxes[rows], scores[rows], iou)
+    return keep
 
 
 def between(faces: Faces, low: float, high: float) -> Faces:
     """The faces whose longer side is over `low` and at most `high`."""
     if not len(faces):
         return faces
-    sides = (faces.boxes[:, 2:] - faces.boxes[:, :2]).max(1)
+    left, top, right, bottom = faces.boxes.T
+    sides = np.maximum(right - left, bottom - top)
     wanted = (sides > low) & (sides <= high)
     return faces if wanted.all() else faces[wanted]
 
 
-def small_faces(near: Faces, large: Faces, limit: float) -> Faces:
-    """The faces of `near` that are within `limit` and not part of a better `large` one."""
-    small = between(near, 0, limit)
+def without_parts(faces: Faces, large: Faces) -> Faces:
+    """The faces that are not part of a better `large` one."""
     if not len(large):
-        return small
-    # A part's centre lies in the whole, which leaves few pairs to measure even in a crowd.
-    x, y = (small.boxes[:, :2] + small.boxes[:, 2:]).T.copy() / 2
-    left, top, right, bottom = large.boxes.T[..., None]
-    wholes, parts = np.divmod(np.flatnonzero((x > left) & (x < right) & (y > top) & (y < bottom)), max(len(small), 1))
-    part, whole = small.boxes[parts], large.boxes[wholes]
+        return faces
+    wholes, parts = centred_in(large.boxes, faces.boxes)
+    part, whole = faces.boxes[parts], large.boxes[wholes]
     shared = np.minimum(part[:, 2:], whole[:, 2:]) - np.maximum(part[:, :2], whole[:, :2])
     inside = shared.prod(1) > PART_SHARE * (part[:, 2:] - part[:, :2]).prod(1)
-    outranked = (small.labels[parts] == large.labels[wholes]) & (small.scores[parts] < large.scores[wholes])
-    return small[np.bincount(parts[inside & outranked], minlength=len(small)) == 0]
+    outranked = (faces.labels[parts] == large.labels[wholes]) & (faces.scores[parts] < large.scores[wholes])
+    return faces[np.bincount(parts[inside & outranked], minlength=len(faces)) == 0]
 
 
 def to_source(faces: Faces, letterbox: Letterbox) -> Faces:

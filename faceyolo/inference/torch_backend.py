@@ -31,6 +31,7 @@ def describe(network: Network) -> ModelInfo:
         conf=config.conf,
         iou=config.iou,
         nms=config.nms,
+        vote=config.vote,
         stride=math.lcm(network.stride, IMPORTED_PADDING if config.single_class_score else 1),
         input_size=[config.input_size] * 2 if config.input_size else None,
         blur_conf=0.4 * config.conf if is_focal else min(config.conf, BLUR_CONF),

@@ -36,6 +36,7 @@ SAVE_SECONDS = 120.0
 PLOT_SECONDS = 30.0  # drawing takes longer than an epoch of a small data set
 LOOK_SECONDS = 1.0  # between readings of the loss, each of which waits for a GPU
 DRAWN_BATCHES = 3
+LAST_MINING = 0.9  # of a run; later, the rate is too low to repay the search
 
 
 @dataclass
@@ -170,7 +171,8 @@ class Trainer:
             if saves and validation.fitness >= progress.best_fitness:
                 progress.best_fitness = validation.fitness
                 self._write_checkpoint(BEST)
-        if recipe.sampler == "crops" and recipe.mined_share and share_done < 1 and (epoch - 1) % recipe.mine_every == 0:
+        mines = recipe.sampler == "crops" and recipe.mined_share and (epoch - 1) % recipe.mine_every == 0
+        if mines and share_done < LAST_MINING:
             self._mine(stop)
         progress.history.append(row)
         progress.epoch_sums = {}

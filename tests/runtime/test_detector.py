@@ -82,7 +82,9 @@ def test_augmenting_unflips_landmarks(released, detector, photo, monkeypatch):
 
 def test_the_model_decides_on_nms_unless_told(untrained, photo):
     def count(model_nms, **options):
-        return len(FaceDetector(untrained(nms=model_nms, conf=0, iou=0.1), img_size=64, **options)(photo))
+        return len(
+            FaceDetector(untrained(nms=model_nms, conf=0, iou=0.1, largest_face=None), img_size=64, **options)(photo)
+        )
 
     assert count(True) == count(False, nms=True) < count(False) == count(True, nms=False)
 

@@ -60,5 +60,6 @@ def test_each_scale_answers_for_its_own_sizes():
     from_afar = faces_at([[10, 10, 290, 290], [400, 0, 445, 45]], [0.8, 0.95])
     from_afar = postprocess.between(from_afar, 128, np.inf)
     assert from_afar.boxes.tolist() == [[10, 10, 290, 290]]
-    assert postprocess.small_faces(near, from_afar, 160).boxes.tolist() == [a_child, elsewhere]
-    assert len(postprocess.small_faces(near[:0], from_afar[:0], 160)) == 0
+    near = postprocess.between(near, 0, 160)
+    assert postprocess.without_parts(near, from_afar).boxes.tolist() == [a_child, elsewhere]
+    assert len(postprocess.without_parts(near[:0], from_afar)) == 0
