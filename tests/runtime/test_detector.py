@@ -99,7 +99,7 @@ def test_the_blur_threshold_suits_the_models_scores(name, conf, expected):
 def test_a_graph_that_reduces_itself_loses_the_parts_found_in_each_copy(untrained):
     boxes = np.float32([[20, 20, 620, 620], [100, 100, 300, 300], [400, 400, 450, 450], [0, 0, 19, 19]])
     found = Faces(boxes, np.float32([0.9, 0.8, 0.8, 0.7]), np.zeros((4, 5, 2), np.float32), np.zeros(4, int))
-    detector = FaceDetector(untrained(largest_face=112))
+    detector = FaceDetector(untrained(largest_face=112, vote=False))
     info = replace(detector.backend.info, reduces_itself=True, patch_side=None)
     detector.backend = Mock(info=info, candidates=lambda *_: found)
     assert detector(np.zeros((640, 640, 3), np.uint8)).boxes.tolist() == boxes[[0, 3]].tolist()
