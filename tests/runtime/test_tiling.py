@@ -32,6 +32,7 @@ class SquareFinder:
     [
         ({"tile": 640}, {}, 640),
         ({"tile": 640}, {"nms": False}, 640),
+        ({"tile": 640}, {"vote": False}, 640),
         ({"tile": 640}, {"largest_face": None}, 640),
         ({"tile": 1024}, {"largest_face": 100}, 1024),
         ({"tile": 2048}, {}, 2048),
@@ -45,7 +46,7 @@ def test_every_size_of_face_is_found_once_and_whole(untrained, options, changes,
     image = np.zeros((2100, 3200, 3), np.uint8)
     for x, y, side in squares:
         image[y : y + side, x : x + side] = 255
-    detector = FaceDetector(untrained(), **options)
+    detector = FaceDetector(untrained(), conf=0, **options)
     detector.backend = SquareFinder(replace(detector.backend.info, **changes))
     faces = detector(image)
     assert len(faces) == len(squares)
