@@ -41,5 +41,7 @@ def vote(candidates: Faces, conf: float, iou: float) -> Faces:
     np.add.at(totals, seats, weights[:, None] * boxes[voters])
     marks = scores[winners] * (1 - LONE_PENALTY * np.maximum(1 - votes / FULL_SUPPORT, 0))
     means, passed = totals / (1 + votes[:, None]), marks > conf
+    # Two winners that share their voters can meet on one face.
+    passed[passed] = surviving(means[passed], marks[passed], labels[winners[passed]], max(iou, VOTER_IOU))
     rows = winners[passed]
     return Faces(means[passed], marks[passed], candidates.landmarks[rows], labels[rows], candidates.names)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from faceyolo.config.model import ModelConfig, load_model_config
@@ -44,7 +45,6 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
         log.info("No loss term trains landmarks, so the model will have none")
         config = config.updated(landmarks=0, flip_idx=None)
     recipe = _with_flags(recipe, settings, config, gpus)
-    _check_frozen_rows(recipe.freeze, config, settings)
     if config.anchors and not settings.noautoanchor:
         config = config.updated(anchors=checked_anchors(config.anchors, dataset.train, recipe))
     if start and config.refiner:
@@ -54,19 +54,26 @@ def prepare(settings: Settings, dataset: Dataset, gpus: int = 0) -> tuple[Networ
 
     torch.manual_seed(settings.seed)
     network = Network(config)
+    frozen = [(row, weight, weight.clone()) for row, weight in _weights_to_freeze(network, recipe.freeze)]
     if start:
         _report_transfer(*transfer_weights(start, network), settings.weights)
     if settings.backbone:
         copied, total = transfer_weights(load_checkpoint(settings.backbone).network, network, backbone_only=True)
         _report_transfer(copied, total, settings.backbone)
+    if unfilled := [row for row, weight, initial in frozen if torch.equal(weight, initial)]:
+        raise InputError(
+            f"freeze={recipe.freeze} would keep random weights: no --weights or --backbone fills row {unfilled[0]}"
+        )
     return network, recipe
 
 
-def _check_frozen_rows(rows: int, config: ModelConfig, settings: Settings) -> None:
-    if rows > (most := len(config.backbone) + len(config.head) - 1):
-        raise InputError(f"freeze={rows} leaves nothing to train; this model has {most} rows before its head")
-    if rows and not (settings.weights or settings.backbone):
-        raise InputError(f"freeze={rows} would keep random weights; give --weights or --backbone to start from")
+def _weights_to_freeze(network: Network, rows: int) -> list[tuple[int, Tensor]]:
+    """The weight matrices of the first rows, each after its row's number."""
+    if rows >= len(network.model):
+        raise InputError(
+            f"freeze={rows} leaves nothing to train; this model has {len(network.model) - 1} rows before its head"
+        )
+    return [(row, weight) for row in range(rows) for weight in network.model[row].parameters() if weight.ndim > 1]
 
 
 def _same_layers(first: ModelConfig, second: ModelConfig) -> bool:

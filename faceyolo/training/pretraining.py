@@ -15,6 +15,7 @@ from faceyolo.config.reading import validate
 from faceyolo.config.recipe import Recipe, load_recipe
 from faceyolo.data.classes import CenterSampler, ClassSampler, load_classes
 from faceyolo.data.records import LabelledImage
+from faceyolo.errors import InputError
 from faceyolo.files import new_run_folder
 from faceyolo.geometry import round_up
 from faceyolo.inference.device import select_device
@@ -66,6 +67,8 @@ def pretrain(settings: Settings) -> Path:
     machine.tune(device)
     config, recipe = apply_overrides(settings.set, load_model_config(settings.cfg), load_recipe(settings.hyp))
     settings.refuse_idle_keys("classifier's")
+    if recipe.freeze:
+        raise InputError(f"freeze={recipe.freeze} would keep random weights, since pre-training starts from scratch")
     dataset = load_classes(Path(settings.data))
     torch.manual_seed(settings.seed)
     network = Network(as_classifier(config, dataset.names))

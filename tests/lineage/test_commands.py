@@ -103,4 +103,6 @@ def test_pretraining_names_what_is_wrong_with_a_folder(classes, tmp_path, capsys
     for folder, reason in reasons.items():
         assert run_command("pretrain", [str(classes / folder)]) == 1
         assert reason in capsys.readouterr().err
+    assert run_command("pretrain", [str(classes), "--set", "freeze=2"]) == 1
+    assert "would keep random weights" in capsys.readouterr().err
     assert not (tmp_path / "runs").exists()

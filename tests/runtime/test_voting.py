@@ -37,6 +37,11 @@ def test_full_support_keeps_the_score_and_a_lone_box_loses_a_fifth():
     assert len(voting.vote(squares([0], [0.5]), conf=0.6, iou=0.4)) == 0
 
 
+def test_winners_that_their_voters_draw_together_become_one():
+    faces = voting.vote(squares([0, 10, 5, 5, 5, 5], [0.8, 0.79] + [0.78] * 4), conf=0.5, iou=0.4)
+    assert faces.boxes[:, 0] == pytest.approx([3.95], abs=0.02)
+
+
 @given(st.integers(0, 1000), st.floats(0, 1, width=32))
 def test_a_threshold_only_filters_the_faces_of_a_lower_one(seed, conf):
     candidates = scattered(seed)

@@ -78,6 +78,13 @@ def test_frozen_rows_keep_their_weights_and_statistics(run, kind, rows):
     assert same == [True] * rows + [False] * (5 - rows)
 
 
+def test_a_row_that_the_weights_do_not_fill_cannot_be_frozen(run):
+    start = run(steps=1).folder / "weights/last.pt"
+    wider = f"backbone={[[-1, 1, 'Conv', [width, 3, 2]] for width in (8, 32, 24, 24)]}"
+    with pytest.raises(InputError, match="fills row 1"):
+        run(steps=1, weights=start, set=["freeze=2", wider])
+
+
 def test_minutes_end_a_run_by_the_clock(run, after_update, monkeypatch):
     now = [0.0]
     monkeypatch.setattr("faceyolo.training.trainer.time", type("Clock", (), {"monotonic": lambda: now[0]}))
