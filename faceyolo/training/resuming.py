@@ -66,8 +66,12 @@ class SavedRun:
 
     def mistakes_on(self, progress: Progress) -> np.ndarray | None:
         """What the run last mined, unless its training labels have changed since."""
-        unchanged = self.state["progress"]["label_checksums"].get("train") == progress.label_checksums["train"]
-        return self.state["mistakes"].numpy() if unchanged and "mistakes" in self.state else None
+        if (
+            "mistakes" in self.state
+            and self.state["progress"]["label_checksums"]["train"] == progress.label_checksums["train"]
+        ):
+            return self.state["mistakes"].numpy()
+        return None
 
     def check_length(self, schedule: Schedule, progress: Progress) -> None:
         if schedule.share_done(progress) < 1:
