@@ -3,8 +3,9 @@ nc: 1
 landmarks: 5
 activation: relu
 recipe: hyp.fast
-conf: 0.6
+conf: 0.58
 iou: 0.4
+vote: true
 largest_face: 112
 refiner: [16, 32, 64, 96]
 
@@ -12,7 +13,7 @@ backbone:
   - [-1, 1, Conv, [16, 3, 2]]
   - [-1, 1, Conv, [32, 3, 2]]
   - [-1, 1, Conv, [48, 3, 2]]
-  - [-1, 2, RepConv, [48]]  # 3: stride 8
+  - [-1, 1, RepConv, [48]]  # 3: stride 8
   - [-1, 1, Conv, [80, 3, 2]]
   - [-1, 2, RepConv, [80]]  # 5: stride 16
   - [-1, 1, Conv, [128, 3, 2]]
@@ -22,7 +23,7 @@ head:
   - [-1, 1, Conv, [80, 1]]
   - [-1, 1, nn.Upsample, [None, 2, nearest]]
   - [[-1, 5], 1, Add, []]
-  - [-1, 1, RepConv, [80]]  # 11: stride 16
+  - [-1, 1, RepConv, [80, 1]]  # 11: stride 16
   - [-1, 1, Conv, [48, 1]]
   - [-1, 1, nn.Upsample, [None, 2, nearest]]
   - [[-1, 3], 1, Add, []]

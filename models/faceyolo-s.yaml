@@ -3,7 +3,7 @@ nc: 1
 landmarks: 5
 activation: relu
 recipe: hyp.fast
-conf: 0.6
+conf: 0.58
 iou: 0.4
 vote: true
 largest_face: 112

@@ -80,12 +80,12 @@ def test_few_calibration_pictures_keep_close_ups_and_landmarks(
     root, wider_sample, photo, tmp_path, monkeypatch, layout
 ):
     monkeypatch.setattr(exporting, "CALIBRATION_IMAGES", 8)
-    monkeypatch.setattr(export, "_report_cost", lambda *args: None)
+    monkeypatch.setattr(export, "_report_cost", lambda exact, *_: exporting.save(exact, tmp_path / "float.onnx"))
     weights, target = root / "weights" / "faceyolo-n.pt", tmp_path / "int8.onnx"
     flags = ["--weights", weights, "--int8", "--data", wider_sample, "--output", target, *layout]
     assert run_command("export", list(map(str, flags))) == 0
     close_up, detector = photo[90:360, 130:400], FaceDetector(target)
-    found, exact = detector(close_up), FaceDetector(weights, device="cpu", backend="torch")(close_up)
+    found, exact = detector(close_up), FaceDetector(tmp_path / "float.onnx")(close_up)
     assert found.scores == pytest.approx(exact.scores, abs=0.04)
     assert found.landmarks == pytest.approx(exact.landmarks, abs=6)
     refiner = onnx.load_from_string(
